@@ -1,0 +1,175 @@
+package guard
+
+import (
+	"bytes"
+	"crypto/subtle"
+	"encoding/base64"
+	"errors"
+	"log/slog"
+	"net/netip"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// maxCredentials fits the longest name and password that htpasswd takes.
+	// The cost of the SHA formats grows with the square of a password's length.
+	maxCredentials = 513
+	// recheckInterval is how stale the users may be.
+	recheckInterval = time.Second
+)
+
+var (
+	// ErrDenied means that the credentials are missing, malformed or wrong.
+	ErrDenied = errors.New("wrong or missing credentials")
+	// ErrBusy means that the credentials were not checked, because too many others were waiting.
+	ErrBusy = errors.New("too many passwords are waiting to be checked")
+)
+
+// Basic checks HTTP Basic credentials (RFC 7617) against an htpasswd file.
+//
+// A change to the file counts within a second; a file that has become
+// unreadable or invalid is logged, and the last good one stays in force.
+// A password is hashed once, and recognised from then on without waiting,
+// whatever other clients send. An unknown name takes as long to refuse as a
+// wrong password. A Basic runs no goroutine and needs no closing.
+type Basic struct {
+	path    string
+	users   atomic.Pointer[userTable]
+	hashing *hashQueue
+
+	epoch     time.Time
+	recheckAt atomic.Int64 // nanoseconds from the epoch
+	mu        sync.Mutex
+	seen      os.FileInfo // nil while the file is missing
+}
+
+// LoadBasic reads an htpasswd file. Errors in it are joined, each as "PATH:LINE: ...".
+func LoadBasic(path string) (*Basic, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	users, err := readUsers(path)
+	if err != nil {
+		return nil, err
+	}
+	b := &Basic{path: path, hashing: newHashQueue(), epoch: time.Now(), seen: info}
+	b.users.Store(users)
+	return b, nil
+}
+
+// Inherit carries verified passwords over from the Basic that b replaces in a
+// reload. Call it before b is used.
+func (b *Basic) Inherit(old *Basic) {
+	b.users.Load().inherit(old.users.Load())
+	b.hashing = old.hashing
+}
+
+// Check returns the user that an Authorization header's value proves, else
+// ErrDenied or ErrBusy. The client's address gives it a fair turn at hashing.
+func (b *Basic) Check(authorization string, client netip.Addr) (string, error) {
+	var buf [maxCredentials]byte
+	credentials := decodeBasic(&buf, authorization)
+	name, password, ok := bytes.Cut(credentials, []byte(":"))
+	if !ok {
+		return "", ErrDenied
+	}
+	users := b.currentUsers()
+	if len(users.all) == 0 {
+		return "", ErrDenied
+	}
+	u, known := users.byName[string(name)]
+	if !known {
+		u = users.decoy(name)
+	}
+	// The digest covers the name, so a decoy's cache never matches.
+	sum := keyedDigest(u.cacheKey, credentials)
+	if !u.hasVerified(sum) {
+		if err := b.verify(u, client, string(name), string(password), sum); err != nil {
+			return "", err
+		}
+	}
+	return u.name, nil
+}
+
+func (b *Basic) verify(u *user, client netip.Addr, name, password string, sum digest) error {
+	return b.hashing.run(client, name, func() bool {
+		if u.hasVerified(sum) { // by a request that was ahead in the queue
+			return true
+		}
+		if !u.password.MatchesPassword(password) || u.name != name {
+			return false
+		}
+		u.verified.Store(&sum)
+		return true
+	})
+}
+
+func (u *user) hasVerified(sum digest) bool {
+	verified := u.verified.Load()
+	return verified != nil && subtle.ConstantTimeCompare(verified[:], sum[:]) == 1
+}
+
+// decodeBasic returns "name:password" in buf, or nil.
+func decodeBasic(buf *[maxCredentials]byte, authorization string) []byte {
+	scheme, token, _ := strings.Cut(authorization, " ")
+	token = strings.TrimLeft(token, " ")
+	var encoded [maxCredentials / 3 * 4]byte
+	if !strings.EqualFold(scheme, "Basic") || len(token) > len(encoded) {
+		return nil
+	}
+	n, err := base64.StdEncoding.Decode(buf[:], encoded[:copy(encoded[:], token)])
+	if err != nil {
+		return nil
+	}
+	return buf[:n]
+}
+
+// currentUsers makes callers wait for a recheck that is due, so that a removed
+// user does not get one more request after a quiet spell.
+func (b *Basic) currentUsers() *userTable {
+	if b.recheckDue() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if b.recheckDue() {
+			if err := b.reloadIfChanged(); err != nil {
+				slog.Error("htpasswd file not applied; the previous users stay in force", "error", err)
+			}
+			b.recheckAt.Store(int64(time.Since(b.epoch) + recheckInterval))
+		}
+	}
+	return b.users.Load()
+}
+
+func (b *Basic) recheckDue() bool { return int64(time.Since(b.epoch)) >= b.recheckAt.Load() }
+
+// reloadIfChanged reports each bad version of the file once.
+func (b *Basic) reloadIfChanged() error {
+	info, err := os.Stat(b.path)
+	previous := b.seen
+	b.seen = info
+	if sameVersion(previous, info) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	users, err := readUsers(b.path)
+	if err != nil {
+		return err
+	}
+	users.inherit(b.users.Load())
+	b.users.Store(users)
+	return nil
+}
+
+func sameVersion(a, b os.FileInfo) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return os.SameFile(a, b) && a.Size() == b.Size() && a.Mode() == b.Mode() && a.ModTime().Equal(b.ModTime())
+}
