@@ -1,0 +1,234 @@
+// Package consultest runs a real Consul agent for tests and benchmarks.
+//
+// The agent keeps its data in memory, listens on free loopback ports, and
+// talks to nothing else.
+package consultest
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/hashicorp/consul/api"
+)
+
+// Node is the name of every agent's node.
+const Node = "node1"
+
+const (
+	startTimeout = time.Minute
+	// A port that was free a moment ago can be taken before the agent binds it.
+	startAttempts = 5
+)
+
+// ErrNotInstalled says that there is no consul on PATH, and how to get one.
+var ErrNotInstalled = errors.New("no consul on PATH: install it from conda-forge (micromamba install -c conda-forge consul) " +
+	"or from https://developer.hashicorp.com/consul/install")
+
+// Process is a running agent. Tests use Start instead of Launch.
+type Process struct {
+	// Addr is the host:port of the HTTP API, the same after a restart.
+	Addr string
+	// Token has every right. It is empty without WithACL.
+	Token string
+	// CAFile verifies the agent's certificate. It is empty without WithTLS.
+	CAFile string
+	// API is a client that uses Token.
+	API *api.Client
+
+	dir        string
+	datacenter string
+	cmd        *exec.Cmd
+	exited     chan struct{}
+}
+
+// Option changes how an agent is set up.
+type Option func(*Process)
+
+// WithACL denies everything to callers without a token.
+func WithACL() Option {
+	return func(p *Process) { p.Token = "5f0c3a1e-7d52-4b8e-9c46-1a2b3c4d5e6f" }
+}
+
+// WithTLS serves the API over HTTPS only.
+func WithTLS() Option {
+	return func(p *Process) { p.CAFile = filepath.Join(p.dir, "cert.pem") }
+}
+
+// WithDatacenter replaces the name "dc1".
+func WithDatacenter(name string) Option {
+	return func(p *Process) { p.datacenter = name }
+}
+
+// Launch starts an agent with its files in dir, and returns once it takes writes.
+func Launch(dir string, options ...Option) (*Process, error) {
+	if _, err := exec.LookPath("consul"); err != nil {
+		return nil, ErrNotInstalled
+	}
+	p := &Process{dir: dir, datacenter: "dc1"}
+	for _, option := range options {
+		option(p)
+	}
+	if p.CAFile != "" {
+		if err := writeCertificate(p.CAFile, p.keyFile()); err != nil {
+			return nil, err
+		}
+	}
+	return p, p.start(0)
+}
+
+// Stop kills the agent, as a crash would, and waits for it.
+func (p *Process) Stop() {
+	_ = p.cmd.Process.Kill() // fails only if it has exited already
+	<-p.exited
+}
+
+// Relaunch starts the agent again on the same address, with no data.
+func (p *Process) Relaunch() error {
+	p.Stop()
+	_, port, err := splitAddr(p.Addr)
+	if err != nil {
+		return err
+	}
+	return p.start(port)
+}
+
+func (p *Process) start(apiPort int) (err error) {
+	for range startAttempts {
+		if err = p.startOnce(apiPort); err == nil {
+			return nil
+		}
+	}
+	output, _ := os.ReadFile(p.logFile())
+	return fmt.Errorf("starting consul: %w\n%s", err, output)
+}
+
+func (p *Process) startOnce(apiPort int) error {
+	ports, err := freePorts(3)
+	if err != nil {
+		return err
+	}
+	if apiPort == 0 {
+		apiPort = ports[2]
+		if err := p.connect(apiPort); err != nil {
+			return err
+		}
+	}
+	configFile := filepath.Join(p.dir, "consul.json")
+	if err := p.writeConfig(configFile, apiPort, ports[0], ports[1]); err != nil {
+		return err
+	}
+	log, err := os.Create(p.logFile())
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+
+	cmd := exec.Command("consul", "agent", "-dev", "-config-file", configFile)
+	cmd.Stdout, cmd.Stderr = log, log
+	cmd.SysProcAttr = dieWithParent()
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	exited := make(chan struct{})
+	go func() {
+		_ = cmd.Wait() // the log says why
+		close(exited)
+	}()
+	p.cmd, p.exited = cmd, exited
+	return p.awaitReady()
+}
+
+func (p *Process) connect(port int) (err error) {
+	p.Addr = net.JoinHostPort("127.0.0.1", strconv.Itoa(port))
+	cfg := &api.Config{Address: p.Addr, Scheme: "http", Token: p.Token}
+	if p.CAFile != "" {
+		cfg.Scheme, cfg.TLSConfig.CAFile = "https", p.CAFile
+	}
+	p.API, err = api.NewClient(cfg)
+	return err
+}
+
+func (p *Process) writeConfig(path string, apiPort, serverPort, serfPort int) error {
+	ports := map[string]int{"http": apiPort, "server": serverPort, "serf_lan": serfPort, "serf_wan": -1, "dns": -1, "grpc": -1}
+	config := map[string]any{
+		"node_name":            Node,
+		"datacenter":           p.datacenter,
+		"bind_addr":            "127.0.0.1",
+		"log_level":            "warn",
+		"disable_update_check": true,
+		"connect":              map[string]bool{"enabled": false},
+		"ports":                ports,
+		// Otherwise a check's new output reaches the catalog minutes later.
+		"check_update_interval": "0s",
+	}
+	if p.Token != "" {
+		config["primary_datacenter"] = p.datacenter
+		config["acl"] = map[string]any{
+			"enabled":        true,
+			"default_policy": "deny",
+			"tokens":         map[string]string{"master": p.Token, "agent": p.Token},
+		}
+	}
+	if p.CAFile != "" {
+		ports["http"], ports["https"] = -1, apiPort
+		config["cert_file"], config["key_file"] = p.CAFile, p.keyFile()
+	}
+	text, err := json.Marshal(config)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, text, 0o600)
+}
+
+// awaitReady waits for the agent's own check, which only an elected leader writes.
+func (p *Process) awaitReady() error {
+	deadline := time.After(startTimeout)
+	for {
+		checks, _, err := p.API.Health().Node(Node, nil)
+		if err == nil && len(checks) > 0 {
+			return nil
+		}
+		select {
+		case <-p.exited:
+			return errors.New("the agent exited")
+		case <-deadline:
+			p.Stop()
+			return errors.Join(errors.New("the agent did not elect itself in time"), err)
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
+}
+
+func (p *Process) logFile() string { return filepath.Join(p.dir, "consul.log") }
+func (p *Process) keyFile() string { return filepath.Join(p.dir, "key.pem") }
+
+func freePorts(n int) ([]int, error) {
+	ports := make([]int, n)
+	for i := range ports {
+		l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+		if err != nil {
+			return nil, err
+		}
+		defer l.Close() // held until all are chosen, so that they differ
+		if _, ports[i], err = splitAddr(l.Addr().String()); err != nil {
+			return nil, err
+		}
+	}
+	return ports, nil
+}
+
+func splitAddr(addr string) (host string, port int, err error) {
+	host, digits, err := net.SplitHostPort(addr)
+	if err != nil {
+		return "", 0, err
+	}
+	port, err = strconv.Atoi(digits)
+	return host, port, err
+}
