@@ -1,0 +1,136 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"syscall"
+	"time"
+)
+
+var (
+	// ErrNotRunning means that nothing listens on the control socket.
+	ErrNotRunning = errors.New("edge is not running")
+	// ErrHungUp means that the process went away without giving the command's outcome.
+	ErrHungUp = errors.New("edge went away before it answered")
+)
+
+// Client is the Controller at the other end of a control socket.
+type Client struct{ path string }
+
+var _ Controller = (*Client)(nil)
+
+// NewClient returns a client that connects to the socket at path for each command.
+func NewClient(path string) *Client { return &Client{path: path} }
+
+// Status implements Controller.
+func (c *Client) Status(ctx context.Context) (Status, error) {
+	return call[Status](ctx, c, request{Verb: verbStatus}, nil)
+}
+
+// Process implements Controller.
+func (c *Client) Process(ctx context.Context) (Process, error) {
+	return call[Process](ctx, c, request{Verb: verbProcess}, nil)
+}
+
+// Explain implements Controller.
+func (c *Client) Explain(ctx context.Context, q Question) (Explanation, error) {
+	return call[Explanation](ctx, c, request{Verb: verbExplain, Question: q}, nil)
+}
+
+// Reload implements Controller.
+func (c *Client) Reload(ctx context.Context, dryRun bool) (Reloaded, error) {
+	return call[Reloaded](ctx, c, request{Verb: verbReload, DryRun: dryRun}, nil)
+}
+
+// Upgrade implements Controller.
+func (c *Client) Upgrade(ctx context.Context, report Reporter) (Upgraded, error) {
+	return call[Upgraded](ctx, c, request{Verb: verbUpgrade}, report)
+}
+
+// AbortUpgrade implements Controller.
+func (c *Client) AbortUpgrade(ctx context.Context) error {
+	_, err := call[done](ctx, c, request{Verb: verbAbortUpgrade}, nil)
+	return err
+}
+
+// Stop implements Controller, and goes on to wait until the process has exited.
+func (c *Client) Stop(ctx context.Context, force bool, report Reporter) (Stopped, error) {
+	return call[Stopped](ctx, c, request{Verb: verbStop, Force: force}, report)
+}
+
+// Pause implements Controller.
+func (c *Client) Pause(ctx context.Context, length time.Duration) (time.Time, error) {
+	return call[time.Time](ctx, c, request{Verb: verbPause, Length: length}, nil)
+}
+
+// Resume implements Controller.
+func (c *Client) Resume(ctx context.Context) (bool, error) {
+	return call[bool](ctx, c, request{Verb: verbResume}, nil)
+}
+
+// DrainEndpoint implements Controller.
+func (c *Client) DrainEndpoint(ctx context.Context, service, address string, report Reporter) error {
+	_, err := call[done](ctx, c, request{Verb: verbDrainEndpoint, Service: service, Address: address}, report)
+	return err
+}
+
+// ResumeEndpoint implements Controller.
+func (c *Client) ResumeEndpoint(ctx context.Context, service, address string) error {
+	_, err := call[done](ctx, c, request{Verb: verbResumeEndpoint, Service: service, Address: address}, nil)
+	return err
+}
+
+// ForgetRoute implements Controller.
+func (c *Client) ForgetRoute(ctx context.Context, match string) error {
+	_, err := call[done](ctx, c, request{Verb: verbForgetRoute, Match: match}, nil)
+	return err
+}
+
+func call[T any](ctx context.Context, c *Client, req request, report Reporter) (T, error) {
+	var result T
+	last, err := c.exchange(ctx, req, report)
+	if err != nil {
+		return result, err
+	}
+	if last.Error != "" {
+		return result, errors.New(last.Error)
+	}
+	err = json.Unmarshal(last.Result, &result)
+	return result, err
+}
+
+// exchange returns the last reply, once the other end has closed the connection.
+func (c *Client) exchange(ctx context.Context, req request, report Reporter) (reply, error) {
+	conn, err := dialControl(ctx, c.path)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
+		return reply{}, ErrNotRunning
+	}
+	if err != nil {
+		return reply{}, err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+
+	replies := json.NewDecoder(conn)
+	for err = json.NewEncoder(conn).Encode(req); err == nil; {
+		var r reply
+		if err = replies.Decode(&r); err != nil {
+			break
+		}
+		if r.Progress == nil {
+			_, _ = io.Copy(io.Discard, conn)
+			return r, nil
+		}
+		if report != nil {
+			report(*r.Progress)
+		}
+	}
+	if ctx.Err() != nil {
+		return reply{}, ctx.Err()
+	}
+	return reply{}, fmt.Errorf("%w (%w)", ErrHungUp, err)
+}

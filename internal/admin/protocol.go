@@ -1,0 +1,54 @@
+package admin
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// The control protocol is one command a connection, in lines of JSON: a request,
+// any number of replies with progress, and one with the outcome. The client
+// closes the connection to say that it has stopped waiting.
+
+type verb string
+
+const (
+	verbStatus         verb = "status"
+	verbProcess        verb = "process"
+	verbExplain        verb = "explain"
+	verbReload         verb = "reload"
+	verbUpgrade        verb = "upgrade"
+	verbAbortUpgrade   verb = "abort-upgrade"
+	verbStop           verb = "stop"
+	verbPause          verb = "pause"
+	verbResume         verb = "resume"
+	verbDrainEndpoint  verb = "drain-endpoint"
+	verbResumeEndpoint verb = "resume-endpoint"
+	verbForgetRoute    verb = "forget-route"
+)
+
+const (
+	maxRequestSize = 1 << 20
+	// socketTimeout bounds the wait for a request, and for a reply to be read.
+	socketTimeout = 30 * time.Second
+)
+
+type request struct {
+	Verb     verb          `json:"verb"`
+	DryRun   bool          `json:"dry_run,omitempty"`
+	Force    bool          `json:"force,omitempty"`
+	Length   time.Duration `json:"length,omitempty"`
+	Service  string        `json:"service,omitempty"`
+	Address  string        `json:"address,omitempty"`
+	Match    string        `json:"match,omitempty"`
+	Question Question      `json:"question,omitzero"`
+}
+
+// reply is the last one unless it has Progress.
+type reply struct {
+	Progress *Progress       `json:"progress,omitempty"`
+	Result   json.RawMessage `json:"result,omitempty"`
+	Error    string          `json:"error,omitempty"`
+}
+
+// done is the result of a command that has nothing to tell.
+type done struct{}
