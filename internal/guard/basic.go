@@ -7,11 +7,12 @@ import (
 	"errors"
 	"log/slog"
 	"net/netip"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"edge/internal/filever"
 )
 
 const (
@@ -44,20 +45,17 @@ type Basic struct {
 	epoch     time.Time
 	recheckAt atomic.Int64 // nanoseconds from the epoch
 	mu        sync.Mutex
-	seen      os.FileInfo // nil while the file is missing
+	seen      filever.Version
 }
 
 // LoadBasic reads an htpasswd file. Errors in it are joined, each as "PATH:LINE: ...".
 func LoadBasic(path string) (*Basic, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, err
-	}
+	version := filever.Of(path)
 	users, err := readUsers(path)
 	if err != nil {
 		return nil, err
 	}
-	b := &Basic{path: path, hashing: newHashQueue(), epoch: time.Now(), seen: info}
+	b := &Basic{path: path, hashing: newHashQueue(), epoch: time.Now(), seen: version}
 	b.users.Store(users)
 	return b, nil
 }
@@ -149,15 +147,11 @@ func (b *Basic) recheckDue() bool { return int64(time.Since(b.epoch)) >= b.reche
 
 // reloadIfChanged reports each bad version of the file once.
 func (b *Basic) reloadIfChanged() error {
-	info, err := os.Stat(b.path)
-	previous := b.seen
-	b.seen = info
-	if sameVersion(previous, info) {
+	version := filever.Of(b.path)
+	if version == b.seen {
 		return nil
 	}
-	if err != nil {
-		return err
-	}
+	b.seen = version
 	users, err := readUsers(b.path)
 	if err != nil {
 		return err
@@ -165,11 +159,4 @@ func (b *Basic) reloadIfChanged() error {
 	users.inherit(b.users.Load())
 	b.users.Store(users)
 	return nil
-}
-
-func sameVersion(a, b os.FileInfo) bool {
-	if a == nil || b == nil {
-		return a == b
-	}
-	return os.SameFile(a, b) && a.Size() == b.Size() && a.Mode() == b.Mode() && a.ModTime().Equal(b.ModTime())
 }
