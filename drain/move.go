@@ -1,0 +1,77 @@
+package drain
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"syscall"
+)
+
+// parcelVersion changes only when an older process would misread a parcel.
+// Fields may be added without it.
+const parcelVersion = 1
+
+// Parcel is what goes with a connection's sockets to the next process.
+type Parcel struct {
+	Version int `json:"version"`
+	// Listener is the address that the connection was accepted on.
+	Listener string         `json:"listener"`
+	Client   netip.AddrPort `json:"client"`
+	// Local is the address that the client connected to, if a PROXY header gave one.
+	Local netip.AddrPort `json:"local,omitzero"`
+	// Pending has been read from the client and not yet dealt with.
+	Pending []byte `json:"pending,omitempty"`
+	// Tunnel is set if a second socket, to an endpoint, comes along.
+	Tunnel *TunnelParcel `json:"tunnel,omitempty"`
+}
+
+// TunnelParcel describes the far end of a tunnel.
+type TunnelParcel struct {
+	Service  string `json:"service"`
+	Endpoint string `json:"endpoint"`
+	// Pending has been read from the endpoint and not yet written to the client.
+	Pending []byte `json:"pending,omitempty"`
+	// ClientDone and EndpointDone tell which side's half-close has been passed on.
+	ClientDone   bool `json:"client_done,omitempty"`
+	EndpointDone bool `json:"endpoint_done,omitempty"`
+}
+
+// Move offers the connection to the next process, once CanMove has said so.
+// If that takes it, the caller closes its copies of the sockets, with no
+// shutdown. If not, the caller serves on, and CanMove is false from then on.
+func (c *Conn) Move(parcel Parcel, sockets ...syscall.Conn) (moved bool) {
+	// In flight, so that a drain does not close it while the other side decides.
+	state, since := c.load()
+	if !c.Set(Active, 0) {
+		return false
+	}
+	parcel.Version = parcelVersion
+	payload, err := json.Marshal(parcel)
+	if err == nil {
+		err = c.group.tracker.retired.Load().mover.Move(payload, sockets...)
+	}
+	c.refused.Store(true)
+	c.Set(state, since)
+	return err == nil
+}
+
+// OpenParcel reads what Move sent with that many sockets.
+func OpenParcel(payload []byte, sockets int) (Parcel, error) {
+	var parcel Parcel
+	if err := json.Unmarshal(payload, &parcel); err != nil {
+		return Parcel{}, fmt.Errorf("read the connection's description: %w", err)
+	}
+	want := 1
+	if parcel.Tunnel != nil {
+		want = 2
+	}
+	switch {
+	case parcel.Version != parcelVersion:
+		return Parcel{}, fmt.Errorf("the connection's description has version %d, not %d", parcel.Version, parcelVersion)
+	case sockets != want:
+		return Parcel{}, fmt.Errorf("the connection came with %d sockets, not %d", sockets, want)
+	case !parcel.Client.IsValid():
+		return Parcel{}, fmt.Errorf("the connection on %q has no client address", parcel.Listener)
+	}
+	return parcel, nil
+}

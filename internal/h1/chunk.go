@@ -1,0 +1,117 @@
+package h1
+
+import (
+	"bytes"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// maxChunkLine bounds a chunk's size line, extensions included.
+const maxChunkLine = 4 << 10
+
+var (
+	errChunkSize = malformed("a chunk's size line is malformed")
+	errChunkEnd  = malformed("a chunk's data is not followed by CRLF")
+)
+
+// chunkDecoder reads the chunked coding (RFC 9112 §7.1).
+type chunkDecoder struct {
+	state    chunkState
+	left     int64
+	scanner  HeadScanner
+	trailers Fields
+	text     []byte
+}
+
+type chunkState uint8
+
+const (
+	atSize chunkState = iota
+	inData
+	atDataEnd
+	atTrailers
+	atEnd
+)
+
+func (d *chunkDecoder) reset() { *d = chunkDecoder{trailers: d.trailers[:0], text: d.text[:0]} }
+
+// decode returns the next run of data in input, which is empty if more input
+// is needed or the body has ended, and the number of bytes that it has used up.
+func (d *chunkDecoder) decode(input []byte) (data []byte, used int, err error) {
+	for err == nil && d.state != atEnd {
+		rest, n := input[used:], 0
+		switch d.state {
+		case atSize:
+			n, err = d.readSize(rest)
+		case inData:
+			if data == nil {
+				n = int(min(d.left, int64(len(rest))))
+				data = rest[:n]
+				if d.left -= int64(n); d.left == 0 {
+					d.state = atDataEnd
+				}
+			}
+		case atDataEnd:
+			if !strings.HasPrefix("\r\n", View(rest[:min(len(rest), 2)])) {
+				err = errChunkEnd
+			} else if len(rest) >= 2 {
+				n, d.state = 2, atSize
+			}
+		default:
+			n, err = d.readTrailers(rest)
+		}
+		if n == 0 {
+			break
+		}
+		used += n
+	}
+	return data, used, err
+}
+
+func (d *chunkDecoder) readSize(input []byte) (int, error) {
+	lf := bytes.IndexByte(input[:min(len(input), maxChunkLine)], '\n')
+	switch {
+	case lf < 0 && len(input) < maxChunkLine:
+		return 0, nil
+	case lf < 1 || input[lf-1] != '\r':
+		return 0, errChunkSize
+	}
+	// §7.1.1: extensions are ignored, and never passed on.
+	size, extensions, _ := strings.Cut(View(input[:lf-1]), ";")
+	left, err := strconv.ParseUint(strings.TrimRight(size, " \t"), 16, 63)
+	if err != nil || textLength(extensions) < len(extensions) {
+		return 0, errChunkSize
+	}
+	if d.left, d.state = int64(left), inData; left == 0 {
+		d.state = atTrailers
+	}
+	return lf + 1, nil
+}
+
+func (d *chunkDecoder) readTrailers(input []byte) (int, error) {
+	size, err := d.scanner.Scan(input, MaxResponseHead)
+	if size == 0 {
+		return 0, err
+	}
+	d.text = append(d.text, input[:size]...)
+	if d.trailers, err = parseFields(d.trailers, View(d.text)); err != nil {
+		return 0, err
+	}
+	d.trailers, d.state = d.trailers.AsTrailers(), atEnd
+	return size, nil
+}
+
+// AsTrailers drops the fields that would change framing, routing or the
+// client's identity if a recipient merged them into the head (RFC 9110 §6.5.1).
+func (f Fields) AsTrailers() Fields {
+	return slices.DeleteFunc(f, func(field Field) bool { return field.Kind != Other })
+}
+
+func appendChunkSize(out []byte, size int) []byte {
+	return append(strconv.AppendInt(out, int64(size), 16), "\r\n"...)
+}
+
+func appendLastChunk(out []byte, trailers Fields) []byte {
+	return append(trailers.Append(append(out, "0\r\n"...)), "\r\n"...)
+}

@@ -1,0 +1,248 @@
+// Package h1 is the HTTP/1.1 wire format (RFC 9112) and the upstream client.
+//
+// It never passes framing through. A head is parsed strictly, its framing and
+// hop-by-hop fields are taken out, and whoever sends it on writes new ones; a
+// chunked body is decoded and encoded again. So the next reader sees the same
+// message boundaries that this one saw.
+//
+// The strings of a parsed head point into a buffer that its Request or Response
+// reuses for the next head. Clone any that must last longer.
+package h1
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"unsafe"
+)
+
+// Kind marks the fields that every request or response is searched for.
+type Kind uint8
+
+// The kinds of field.
+const (
+	Other Kind = iota
+	// ForwardedFor to Forwarding say who the client is, so only a trusted proxy may send them.
+	ForwardedFor
+	ForwardedProto
+	ForwardedHost
+	Forwarding
+	ContentType
+	host
+	contentLength
+	transferEncoding
+	connection
+	keepAlive
+	upgrade
+	te
+	expect
+	// unwanted is never passed on.
+	unwanted
+)
+
+// Field is one line of a head or trailer section.
+type Field struct {
+	Name, Value string
+	Kind        Kind
+}
+
+// Fields keeps the order and spelling that they came in.
+type Fields []Field
+
+// kindOf treats "_" as "-", as CGI and its heirs do: such a look-alike of a
+// field that edge controls must not reach them.
+func kindOf(name string) Kind {
+	kind := kindOfAlike(name)
+	switch {
+	case kind == Other || strings.IndexByte(name, '_') < 0:
+		return kind
+	case kind == ContentType:
+		return Other
+	default:
+		return unwanted
+	}
+}
+
+func kindOfAlike(name string) Kind {
+	if name == "" {
+		return Other
+	}
+	pick := func(known string, kind Kind) Kind {
+		if Alike(name, known) {
+			return kind
+		}
+		return Other
+	}
+	switch name[0] | 0x20 {
+	case 'c':
+		return pick("connection", connection) | pick("content-length", contentLength) | pick("content-type", ContentType) |
+			pick("client-cert", Forwarding) | pick("client-cert-chain", Forwarding)
+	case 'e':
+		return pick("expect", expect)
+	case 'f':
+		return pick("forwarded", Forwarding)
+	case 'h':
+		return pick("host", host) | pick("http2-settings", unwanted)
+	case 'k':
+		return pick("keep-alive", keepAlive)
+	case 'p':
+		return pick("proxy-connection", unwanted) | pick("proxy-authorization", unwanted) | pick("proxy-authenticate", unwanted)
+	case 't':
+		return pick("te", te) | pick("transfer-encoding", transferEncoding)
+	case 'u':
+		return pick("upgrade", upgrade)
+	case 'x':
+		const family = "x-forwarded-"
+		if len(name) < len(family) || !Alike(name[:len(family)], family) {
+			return pick("x-real-ip", Forwarding)
+		}
+		kind := pick(family+"for", ForwardedFor) | pick(family+"proto", ForwardedProto) | pick(family+"host", ForwardedHost)
+		if kind == Other {
+			return Forwarding
+		}
+		return kind
+	}
+	return Other
+}
+
+// Alike reports whether two field names differ at most in letter case, and in "_" for "-".
+func Alike(a, b string) bool { return len(a) == len(b) && alike(a, b) }
+
+func alike(a, b string) bool {
+	for i := range len(a) {
+		if folded[a[i]] != folded[b[i]] {
+			return false
+		}
+	}
+	return true
+}
+
+var folded = func() (table [256]byte) {
+	for c := range table {
+		switch table[c] = byte(c); {
+		case 'A' <= c && c <= 'Z':
+			table[c] += 'a' - 'A'
+		case c == '_':
+			table[c] = '-'
+		}
+	}
+	return table
+}()
+
+// Equal compares names and tokens. Unlike strings.EqualFold alone, it does not
+// take a Kelvin sign for a K.
+func Equal(a, b string) bool { return len(a) == len(b) && strings.EqualFold(a, b) }
+
+// Get returns the first value of a field, or "".
+func (f Fields) Get(name string) string {
+	for i := range f {
+		if Equal(f[i].Name, name) {
+			return f[i].Value
+		}
+	}
+	return ""
+}
+
+// First returns the first value of a kind of field, or "".
+func (f Fields) First(kind Kind) string {
+	for i := range f {
+		if f[i].Kind == kind {
+			return f[i].Value
+		}
+	}
+	return ""
+}
+
+// Add appends a field.
+func (f *Fields) Add(name, value string) { *f = append(*f, Field{name, value, kindOf(name)}) }
+
+// Remove drops every field whose name is Alike.
+func (f *Fields) Remove(name string) {
+	*f = slices.DeleteFunc(*f, func(field Field) bool { return Alike(field.Name, name) })
+}
+
+// Set replaces a field.
+func (f *Fields) Set(name, value string) {
+	f.Remove(name)
+	f.Add(name, value)
+}
+
+// AddHeader appends the fields of a net/http header.
+func (f *Fields) AddHeader(header http.Header) {
+	for name, values := range header {
+		for _, value := range values {
+			f.Add(name, value)
+		}
+	}
+}
+
+// CopyTo adds the fields to a net/http header, with prefix before each name.
+// It copies their text, which net/http may keep, in one allocation.
+func (f Fields) CopyTo(header http.Header, prefix string) {
+	size := 0
+	for i := range f {
+		size += len(prefix) + len(f[i].Name) + len(f[i].Value)
+	}
+	text := make([]byte, 0, size)
+	values := make([]string, len(f))
+	for i := range f {
+		start := len(text)
+		text = append(append(text, prefix...), http.CanonicalHeaderKey(f[i].Name)...)
+		name := View(text[start:])
+		text = append(text, f[i].Value...)
+		values[i] = View(text[start+len(name):])
+		if earlier := header[name]; earlier != nil {
+			header[name] = append(earlier, values[i])
+		} else {
+			header[name] = values[i : i+1 : i+1]
+		}
+	}
+}
+
+// Append writes the fields in wire format.
+func (f Fields) Append(out []byte) []byte {
+	for i := range f {
+		out = AppendField(out, f[i].Name, f[i].Value)
+	}
+	return out
+}
+
+// AppendField writes one field in wire format.
+func AppendField(out []byte, name, value string) []byte {
+	out = append(out, name...)
+	out = append(out, ": "...)
+	out = append(out, value...)
+	return append(out, "\r\n"...)
+}
+
+// View returns b as a string without a copy. The string must not be used after b changes.
+func View(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+// NextElement splits the first element off a comma-separated list (RFC 9110 §5.6.1).
+func NextElement(list string) (element, rest string) {
+	element, rest, _ = strings.Cut(list, ",")
+	return trimSpace(element), rest
+}
+
+// HasElement reports whether a comma-separated list has a token.
+func HasElement(list, token string) bool {
+	for list != "" {
+		var element string
+		if element, list = NextElement(list); Equal(element, token) {
+			return true
+		}
+	}
+	return false
+}
+
+func trimSpace(s string) string {
+	for s != "" && isSpace(s[0]) {
+		s = s[1:]
+	}
+	for s != "" && isSpace(s[len(s)-1]) {
+		s = s[:len(s)-1]
+	}
+	return s
+}
+
+func isSpace(c byte) bool { return c == ' ' || c == '\t' }

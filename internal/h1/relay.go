@@ -1,0 +1,88 @@
+package h1
+
+import (
+	"errors"
+	"io"
+
+	"edge/internal/sock"
+)
+
+// maxGathered is the most that Relay copies together to save a write.
+const maxGathered = 16 << 10
+
+// Splicer is a Body that may be able to pass its rest on without a copy.
+type Splicer interface {
+	// Splice reports whether it has done so.
+	Splice(to *sock.Stream) (done bool, err error)
+}
+
+// Relay writes out, which is usually a head, and then body. It gathers what is
+// at hand into one write, and holds nothing back while it waits for more. It
+// returns out's memory for reuse.
+func Relay(to *sock.Stream, out []byte, body Body, chunked bool) ([]byte, error) {
+	for {
+		piece, readErr := body.Next(len(out) == 0)
+		ended := readErr != nil && errors.Is(readErr, io.EOF)
+		var err error
+		if len(out)+len(piece) > maxGathered && len(piece) > 0 {
+			out, err = writeLarge(to, out, piece, chunked)
+		} else {
+			out = appendPiece(out, piece, chunked)
+		}
+		if ended && chunked {
+			out = appendLastChunk(out, body.Trailers())
+		}
+		if err == nil && len(out) > 0 && (readErr != nil || len(piece) == 0) {
+			_, err = to.Write(out)
+			out = out[:0]
+		}
+		switch {
+		case err != nil || ended:
+			return out, err
+		case readErr != nil:
+			return out, readErr
+		case len(out) == 0 && !chunked:
+			if splicer, ok := body.(Splicer); ok {
+				if done, err := splicer.Splice(to); done || err != nil {
+					return out, err
+				}
+			}
+		}
+	}
+}
+
+func appendPiece(out, piece []byte, chunked bool) []byte {
+	if !chunked || len(piece) == 0 {
+		return append(out, piece...)
+	}
+	return append(append(appendChunkSize(out, len(piece)), piece...), "\r\n"...)
+}
+
+// writeLarge sends out and then piece, and returns what must follow.
+func writeLarge(to *sock.Stream, out, piece []byte, chunked bool) ([]byte, error) {
+	if chunked {
+		out = appendChunkSize(out, len(piece))
+	}
+	err := to.WritePair(out, piece)
+	if out = out[:0]; chunked {
+		out = append(out, "\r\n"...)
+	}
+	return out, err
+}
+
+// appendReady adds the part of body that is at hand, and reports whether that was all of it.
+func appendReady(out []byte, body Body, chunked bool) (_ []byte, whole bool, _ error) {
+	for {
+		piece, err := body.Next(false)
+		out = appendPiece(out, piece, chunked)
+		switch {
+		case err == nil && len(piece) > 0:
+		case !errors.Is(err, io.EOF):
+			return out, false, err
+		case chunked:
+			return appendLastChunk(out, body.Trailers()), true, nil
+		default:
+			return out, true, nil
+		}
+	}
+}

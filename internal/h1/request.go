@@ -1,0 +1,200 @@
+package h1
+
+import (
+	"cmp"
+	"net/http"
+	"strconv"
+	"strings"
+)
+
+// Request is a request's head, whichever carrier brought it.
+type Request struct {
+	Method string
+	// Target is the path and query as they came, or "*" for OPTIONS.
+	Target  string
+	Host    string
+	Version Version
+	// Fields are the end-to-end ones, without Host and the framing.
+	Fields Fields
+
+	// Length is that of the body, or Unknown. Sized tells whether a length was given, even 0.
+	Length int64
+	Sized  bool
+	// Upgrade lists the protocols that the client asks to switch to.
+	Upgrade string
+	// Close is set if the client ends the connection after this request,
+	// Continue if it waits for a 100, AcceptsTrailers if it said so in TE.
+	Close, Continue, AcceptsTrailers bool
+
+	text []byte
+}
+
+var (
+	errRequestLine = malformed("the request line is not a method, a target and a version with one space between")
+	errMethod      = malformed("the method is not a token")
+	errTarget      = malformed("the target is not a path or an http URL")
+	errTargetByte  = malformed(`the target contains a space, a control character or "#"`)
+	errNoHost      = malformed("Host is missing")
+	errTwoHosts    = malformed("there is more than one Host")
+	errConnect     = &Error{http.StatusNotImplemented, "CONNECT is not supported"}
+	errExpectation = &Error{http.StatusExpectationFailed, "the only expectation supported is 100-continue"}
+)
+
+// Reset empties the request and keeps its memory.
+func (r *Request) Reset() { *r = Request{Fields: r.Fields[:0], text: r.text[:0]} }
+
+// Parse reads a head that HeadScanner has delimited. It keeps no part of head.
+func (r *Request) Parse(head []byte) error {
+	r.Reset()
+	r.text = append(r.text, head...)
+	line, lines := cutLine(View(r.text))
+
+	// RFC 9112 §3: any other white space here lets parsers split the line differently.
+	method, rest, _ := strings.Cut(line, " ")
+	target, version, ok := strings.Cut(rest, " ")
+	if !ok || target == "" || strings.IndexByte(version, ' ') >= 0 {
+		return errRequestLine
+	}
+	r.Method, r.Target = method, target
+	var err error
+	if r.Version, err = parseVersion(version); err != nil {
+		return err
+	}
+	if r.Fields, err = parseFields(r.Fields, lines); err != nil {
+		return err
+	}
+	return r.Interpret()
+}
+
+// Interpret checks a request whose Method, Target, Version and Fields are as
+// they came, and fills in the rest. A carrier that has already taken out Host,
+// or found a body of Unknown length, sets Host or Length first.
+func (r *Request) Interpret() error {
+	var h hop
+	var err error
+	if r.Fields, err = h.take(r.Fields); err != nil {
+		return err
+	}
+	if err := h.checkFraming(r.Version); err != nil {
+		return err
+	}
+	if h.chunked {
+		r.Length = Unknown
+	} else if h.sized {
+		r.Length, r.Sized = h.length, true
+	}
+
+	if h.hosts > 1 || (h.hosts == 1 && r.Host != "" && !Equal(r.Host, h.host)) { // RFC 9112 §3.2, RFC 9113 §8.3.1
+		return errTwoHosts
+	}
+	if r.Host = cmp.Or(r.Host, h.host); r.Host == "" && r.Version != HTTP10 {
+		return errNoHost
+	}
+	if err := r.interpretTarget(); err != nil {
+		return err
+	}
+
+	r.Close, r.AcceptsTrailers = h.closes(r.Version), h.acceptsTrailers
+	if h.expectation != "" && !Equal(h.expectation, "100-continue") {
+		return errExpectation
+	}
+	if r.Version == HTTP11 { // RFC 9110 §10.1.1 and §7.8: both are ignored in HTTP/1.0
+		r.Continue = h.expectation != "" && r.Length != 0
+		if h.upgrade && r.Length == 0 && !offersHTTP(h.protocols) {
+			r.Upgrade = h.protocols
+		}
+	}
+	return nil
+}
+
+// interpretTarget follows RFC 9112 §3.2. It lets through the bytes that the
+// grammar forbids and real clients send, such as "|" and UTF-8.
+func (r *Request) interpretTarget() error {
+	if r.Method == "" || tokenLength(r.Method) < len(r.Method) {
+		return errMethod
+	}
+	for i := range len(r.Target) {
+		if c := r.Target[i]; c <= ' ' || c == 0x7f || c == '#' {
+			return errTargetByte
+		}
+	}
+	switch {
+	case r.Method == http.MethodConnect:
+		return errConnect
+	case strings.HasPrefix(r.Target, "/"), r.Target == "*" && r.Method == http.MethodOptions:
+		return nil
+	}
+	scheme, rest, _ := strings.Cut(r.Target, "://")
+	end := strings.IndexAny(rest, "/?")
+	if end < 0 {
+		end = len(rest)
+	}
+	if end == 0 || (!Equal(scheme, "http") && !Equal(scheme, "https")) {
+		return errTarget
+	}
+	// §3.2.2: the target's authority overrides Host.
+	if r.Host, r.Target = rest[:end], rest[end:]; !strings.HasPrefix(r.Target, "/") {
+		r.Target = "/" + r.Target
+	}
+	return nil
+}
+
+// offersHTTP finds the upgrades after which the client could send the endpoint
+// requests that no route or policy has seen.
+func offersHTTP(protocols string) bool {
+	for protocols != "" {
+		var protocol string
+		protocol, protocols = NextElement(protocols)
+		name := protocol[:tokenLength(protocol)]
+		if Equal(name, "h2c") || Equal(name, "h2") || Equal(name, "HTTP") || Equal(name, "TLS") {
+			return true
+		}
+	}
+	return false
+}
+
+// Idempotent reports whether the request may be sent twice (RFC 9110 §9.2.2).
+func (r *Request) Idempotent() bool {
+	switch r.Method {
+	case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete:
+		return true
+	}
+	return false
+}
+
+// AppendHead writes the request as HTTP/1.1, with the given target and host.
+func (r *Request) AppendHead(out []byte, target, host string) []byte {
+	out = append(out, r.Method...)
+	out = append(out, ' ')
+	out = append(out, target...)
+	out = append(out, " HTTP/1.1\r\n"...)
+	out = AppendField(out, "Host", host)
+	out = r.Fields.Append(out)
+	if r.AcceptsTrailers {
+		out = append(out, "TE: trailers\r\nConnection: TE\r\n"...)
+	}
+	if r.Continue {
+		out = append(out, "Expect: 100-continue\r\n"...)
+	}
+	out = appendUpgrade(out, r.Upgrade)
+	out = appendFraming(out, r.Length == Unknown, r.Sized, r.Length)
+	return append(out, "\r\n"...)
+}
+
+func appendUpgrade(out []byte, protocols string) []byte {
+	if protocols == "" {
+		return out
+	}
+	return AppendField(append(out, "Connection: Upgrade\r\n"...), "Upgrade", protocols)
+}
+
+func appendFraming(out []byte, chunked, sized bool, length int64) []byte {
+	switch {
+	case chunked:
+		return append(out, "Transfer-Encoding: chunked\r\n"...)
+	case sized:
+		out = append(out, "Content-Length: "...)
+		return append(strconv.AppendInt(out, length, 10), "\r\n"...)
+	}
+	return out
+}

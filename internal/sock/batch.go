@@ -1,0 +1,102 @@
+package sock
+
+import (
+	"net"
+	"runtime"
+	"sync"
+	"time"
+)
+
+// closeWait bounds how long Close waits for the last writes to go.
+const closeWait = time.Second
+
+// Batcher merges writes that come close together. Go's HTTP/2 flushes nearly
+// every frame, and each flush would be a TLS record and a system call.
+type Batcher struct {
+	net.Conn
+	buffers *Buffers
+	done    chan struct{}
+
+	mu      sync.Mutex
+	changed sync.Cond
+	pending *buffer
+	size    int
+	closing bool
+	err     error
+}
+
+// NewBatcher starts a goroutine that writes to conn until Close.
+func NewBatcher(conn net.Conn, buffers *Buffers) *Batcher {
+	b := &Batcher{Conn: conn, buffers: buffers, done: make(chan struct{})}
+	b.changed.L = &b.mu
+	go b.send()
+	return b
+}
+
+// Write queues p, and waits only while the queue is full. It returns the error of an earlier write.
+func (b *Batcher) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for written := 0; ; b.changed.Wait() {
+		switch {
+		case b.err != nil:
+			return written, b.err
+		case b.closing:
+			return written, net.ErrClosed
+		case b.pending == nil:
+			b.pending = b.buffers.get(LargeBuffer)
+		}
+		n := copy(b.pending.bytes[b.size:], p[written:])
+		b.size += n
+		b.changed.Broadcast()
+		if written += n; written == len(p) {
+			return written, nil
+		}
+	}
+}
+
+func (b *Batcher) send() {
+	defer close(b.done)
+	for b.awaitBytes() {
+		runtime.Gosched() // lets the streams that are ready add their frames
+
+		b.mu.Lock()
+		batch, size := b.pending, b.size
+		b.pending, b.size = nil, 0
+		b.changed.Broadcast()
+		b.mu.Unlock()
+
+		_, err := b.Conn.Write(batch.bytes[:size])
+		b.buffers.put(batch)
+		if err != nil {
+			b.mu.Lock()
+			b.err = err
+			b.changed.Broadcast()
+			b.mu.Unlock()
+			_ = b.Conn.Close() // the reader must learn of it, as there may be no further Write
+			return
+		}
+	}
+}
+
+func (b *Batcher) awaitBytes() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for b.size == 0 && !b.closing {
+		b.changed.Wait()
+	}
+	return b.size > 0
+}
+
+// Close sends what is queued, if the peer takes it soon, and closes the connection.
+func (b *Batcher) Close() error {
+	b.mu.Lock()
+	b.closing = true
+	b.changed.Broadcast()
+	b.mu.Unlock()
+	select {
+	case <-b.done:
+	case <-time.After(closeWait):
+	}
+	return b.Conn.Close()
+}

@@ -1,0 +1,42 @@
+package sock
+
+import (
+	"math/bits"
+	"sync"
+)
+
+const (
+	// SmallBuffer holds a typical head, or a small message.
+	SmallBuffer = 1 << smallestShift
+	// LargeBuffer is as far as a buffer grows for the sake of throughput.
+	LargeBuffer = 64 << 10
+
+	smallestShift = 12
+	sizeClasses   = 7 // up to 256 KiB
+)
+
+// Buffers lends byte slices in powers of two. The zero value is ready to use.
+type Buffers struct {
+	classes [sizeClasses]sync.Pool
+	pipes   pipePool
+}
+
+type buffer struct{ bytes []byte }
+
+func sizeClass(size int) int { return bits.Len(uint(max(size, 1)-1) >> smallestShift) }
+
+func (b *Buffers) get(size int) *buffer {
+	class := sizeClass(size)
+	if class < sizeClasses {
+		if buf, ok := b.classes[class].Get().(*buffer); ok {
+			return buf
+		}
+	}
+	return &buffer{bytes: make([]byte, SmallBuffer<<class)}
+}
+
+func (b *Buffers) put(buf *buffer) {
+	if class := sizeClass(len(buf.bytes)); class < sizeClasses {
+		b.classes[class].Put(buf)
+	}
+}

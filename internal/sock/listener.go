@@ -1,0 +1,137 @@
+package sock
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// ErrNoneQueued is AcceptQueued's answer when no connection is waiting.
+var ErrNoneQueued = errors.New("no connection is queued")
+
+// Listener accepts on its own copy of a listening socket. One goroutine uses
+// it, and any other may call Interrupt.
+type Listener struct {
+	file    *os.File
+	raw     syscall.RawConn
+	address string
+
+	// A descriptor numbered crowdedFrom or higher shows that few are left,
+	// because the kernel always gives out the lowest free one.
+	crowdedFrom int
+	crowded     bool
+}
+
+// NewListener duplicates socket.
+func NewListener(socket syscall.Conn) (*Listener, error) {
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
+		return nil, fmt.Errorf("read the descriptor limit: %w", err)
+	}
+	descriptors := int(min(limit.Cur, 1<<30))
+	file, err := duplicate(socket)
+	if err != nil {
+		return nil, err
+	}
+	l := &Listener{file: file, crowdedFrom: descriptors - descriptors/8}
+	if l.raw, err = file.SyscallConn(); err == nil {
+		err = l.raw.Control(l.prepare)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("use listener: %w", err), file.Close())
+	}
+	return l, nil
+}
+
+// prepare sets the options that accepted sockets inherit, which saves four
+// system calls for each of them.
+func (l *Listener) prepare(descriptor uintptr) {
+	const keepAliveSeconds = 30
+	fd := int(descriptor)
+	local, _ := unix.Getsockname(fd)
+	if path, ok := local.(*unix.SockaddrUnix); ok {
+		l.address = "unix:" + path.Name
+		return
+	}
+	l.address = addrPort(local).String()
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
+	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1)
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, tcpKeepIdle, keepAliveSeconds)
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, keepAliveSeconds)
+}
+
+// Address is what the socket is bound to. It is the same in every process that shares the socket.
+func (l *Listener) Address() string { return l.address }
+
+// Accept waits for a connection. After Interrupt it fails with os.ErrDeadlineExceeded.
+func (l *Listener) Accept() (*Conn, error) {
+	var conn *Conn
+	var acceptErr error
+	err := l.raw.Read(func(fd uintptr) bool {
+		conn, acceptErr = l.take(fd)
+		return !errors.Is(acceptErr, ErrNoneQueued)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return conn, acceptErr
+}
+
+// AcceptQueued takes a connection that is already waiting, even after Interrupt.
+func (l *Listener) AcceptQueued() (conn *Conn, err error) {
+	if controlErr := l.raw.Control(func(fd uintptr) { conn, err = l.take(fd) }); controlErr != nil {
+		return nil, controlErr
+	}
+	return conn, err
+}
+
+func (l *Listener) take(listener uintptr) (*Conn, error) {
+	for {
+		fd, peer, err := accept(listener)
+		switch {
+		case err == nil:
+			l.crowded = fd >= l.crowdedFrom
+			return newAccepted(fd, addrPort(peer))
+		case wouldBlock(err):
+			return nil, ErrNoneQueued
+		case errors.Is(err, unix.EINTR), errors.Is(err, unix.ECONNABORTED):
+		default:
+			l.crowded = Exhausted(err)
+			return nil, os.NewSyscallError("accept", err)
+		}
+	}
+}
+
+func newAccepted(fd int, peer netip.AddrPort) (*Conn, error) {
+	return NewConn(os.NewFile(uintptr(fd), "socket"), peer)
+}
+
+// Crowded reports whether the process is down to the last eighth of its
+// descriptors, which the requests that it has taken need to reach their endpoints.
+func (l *Listener) Crowded() bool {
+	if l.crowded {
+		_ = l.raw.Control(func(fd uintptr) {
+			if lowest, err := unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0); err == nil {
+				l.crowded = lowest >= l.crowdedFrom
+				_ = unix.Close(lowest)
+			}
+		})
+	}
+	return l.crowded
+}
+
+// Exhausted reports whether err says that there is no descriptor to be had.
+func Exhausted(err error) bool {
+	return errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE)
+}
+
+// Interrupt ends Accept, now and for good.
+func (l *Listener) Interrupt() { _ = l.file.SetReadDeadline(time.Unix(1, 0)) }
+
+// Close closes this copy of the socket.
+func (l *Listener) Close() error { return l.file.Close() }

@@ -1,0 +1,313 @@
+package sock
+
+import (
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync/atomic"
+	"time"
+)
+
+// ErrQuiet means that Fill returned without new bytes: its wait has passed, or
+// it was woken. The caller looks at its clock and its orders, and may call again.
+var ErrQuiet = errors.New("nothing has arrived yet")
+
+// Stream is a plain or TLS connection with a read buffer that it holds only
+// while there are bytes in it. One goroutine reads and one writes.
+type Stream struct {
+	conn    net.Conn // socket, or TLS on top of it
+	socket  *Conn
+	buffers *Buffers
+
+	buf        *buffer
+	start, end int
+	// want is the size of the next buffer. It grows while reads fill it.
+	want, initial int
+
+	deadline time.Duration // as armed, in Uptime; 0 if unknown
+	woken    atomic.Bool
+
+	outgoing  []byte
+	lookFirst bool
+	readErr   error
+	waitStep  func(fd uintptr) bool
+	pollStep  func(fd uintptr)
+}
+
+// NewStream reads from socket into buffers of at least the given size.
+func NewStream(socket *Conn, buffers *Buffers, size int) *Stream {
+	s := &Stream{conn: socket, socket: socket, buffers: buffers, want: size, initial: size}
+	s.waitStep = s.step
+	return s
+}
+
+// Socket is the connection underneath any TLS.
+func (s *Stream) Socket() *Conn { return s.socket }
+
+// Plain reports whether the stream's bytes are those of its socket.
+func (s *Stream) Plain() bool { return s.conn == net.Conn(s.socket) }
+
+// StartTLS puts TLS on the stream. The caller runs the handshake on the
+// connection that it gets, before the stream is used again.
+func (s *Stream) StartTLS(side func(net.Conn, *tls.Config) *tls.Conn, config *tls.Config) *tls.Conn {
+	secure := side(s.Detach(), config)
+	s.conn = secure
+	return secure
+}
+
+// Buffered returns the bytes that were read and not consumed. They, and those
+// consumed, stay valid until the next Fill, Poll or Release.
+func (s *Stream) Buffered() []byte {
+	if s.buf == nil {
+		return nil
+	}
+	return s.buf.bytes[s.start:s.end]
+}
+
+// Consume drops the first n buffered bytes.
+func (s *Stream) Consume(n int) { s.start += n }
+
+// Preload puts bytes that someone else read from the socket into the empty buffer.
+func (s *Stream) Preload(pending []byte) {
+	if len(pending) > 0 {
+		s.buf = s.buffers.get(len(pending))
+		s.start, s.end = 0, copy(s.buf.bytes, pending)
+	}
+}
+
+// Release gives the buffer back if it is empty.
+func (s *Stream) Release() {
+	if s.buf != nil && s.start == s.end {
+		s.buffers.put(s.buf)
+		s.buf, s.start, s.end = nil, 0, 0
+	}
+}
+
+// Rest is Release at the end of a message: the next one starts with a small buffer.
+func (s *Stream) Rest() {
+	s.Release()
+	s.want = s.initial
+}
+
+// ErrStale is Fill's answer when the look that Ask ordered finds the
+// connection closed, or with bytes that nobody asked for. Nothing was sent.
+var ErrStale = errors.New("the idle connection can no longer be used")
+
+// Ask has the next Fill send request first. Nothing can answer a request that
+// has not gone, so that Fill goes straight on to wait, and saves the read that
+// would find nothing. With look, it checks before sending that nothing has come.
+func (s *Stream) Ask(request []byte, look bool) { s.outgoing, s.lookFirst = request, look }
+
+// Fill reads at least one more byte into the buffer, which grows if it is
+// full. It returns ErrQuiet after between half of wait and all of it.
+func (s *Stream) Fill(now, wait time.Duration) error {
+	if err := s.arm(now, wait); err != nil {
+		return err
+	}
+	if err := s.socket.raw.Read(s.waitStep); err != nil {
+		return s.quietIfTimeout(err)
+	}
+	return s.readErr
+}
+
+// arm leaves a deadline that is near enough alone, so that a busy connection
+// moves its timer a few times a second and not once a request.
+func (s *Stream) arm(now, wait time.Duration) error {
+	if left := s.deadline - now; left > wait || left <= wait/2 {
+		s.deadline = now + wait
+		if err := s.socket.SetReadDeadline(processStart.Add(s.deadline)); err != nil {
+			return err
+		}
+	}
+	// This comes after arming, which may have overwritten Wake's deadline.
+	if s.woken.Load() {
+		return s.quietIfTimeout(os.ErrDeadlineExceeded)
+	}
+	return nil
+}
+
+func (s *Stream) quietIfTimeout(err error) error {
+	if !errors.Is(err, os.ErrDeadlineExceeded) {
+		return err
+	}
+	s.woken.Store(false)
+	s.deadline = 0
+	return ErrQuiet
+}
+
+// Wake makes the present or next Fill return ErrQuiet. Any goroutine may call it.
+func (s *Stream) Wake() {
+	s.woken.Store(true)
+	_ = s.socket.SetReadDeadline(time.Unix(1, 0))
+}
+
+func (s *Stream) step(fd uintptr) (done bool) {
+	if s.outgoing == nil {
+		return s.read(fd)
+	}
+	request := s.outgoing
+	s.outgoing = nil
+	if s.lookFirst && s.read(fd) {
+		s.readErr = ErrStale
+		return true
+	}
+	_, err := s.conn.Write(request)
+	if err == nil {
+		return false
+	}
+	// A peer that refused the request may have said why before it closed.
+	if s.read(fd); s.readErr != nil {
+		s.readErr = err
+	}
+	return true
+}
+
+// Poll is Fill without the wait.
+func (s *Stream) Poll() error {
+	if s.pollStep == nil {
+		s.pollStep = func(fd uintptr) { s.read(fd) }
+	}
+	if err := s.socket.raw.Control(s.pollStep); err != nil {
+		return err
+	}
+	if wouldBlock(s.readErr) {
+		return ErrQuiet
+	}
+	return s.readErr
+}
+
+// read tries once, and reports whether it got bytes or an error.
+func (s *Stream) read(fd uintptr) bool {
+	s.makeRoom()
+	room := s.buf.bytes[s.end:]
+	s.socket.direct, s.socket.fd = true, fd
+	n, err := s.conn.Read(room)
+	s.socket.direct = false
+	if n == 0 {
+		s.Release()
+		s.readErr = err
+		return !wouldBlock(err)
+	}
+	if n == len(room) && s.want < LargeBuffer {
+		s.want = min(s.want*4, LargeBuffer)
+	}
+	s.end += n
+	s.readErr = nil // an error that came with bytes will come again
+	return true
+}
+
+func (s *Stream) makeRoom() {
+	pending := s.Buffered()
+	old := s.buf
+	switch {
+	case old == nil || len(old.bytes) < s.want:
+		s.buf = s.buffers.get(s.want)
+	case len(pending) == len(old.bytes):
+		s.buf = s.buffers.get(2 * len(pending))
+	case s.start == 0:
+		return
+	}
+	s.start, s.end = 0, copy(s.buf.bytes, pending)
+	if old != nil && old != s.buf {
+		s.buffers.put(old)
+	}
+}
+
+func (s *Stream) Write(p []byte) (int, error) { return s.conn.Write(p) }
+
+// WritePair writes first and then second, in as few packets as they fit in.
+func (s *Stream) WritePair(first, second []byte) error {
+	if len(first) > 0 {
+		s.socket.more = true
+		_, err := s.conn.Write(first)
+		s.socket.more = false
+		if err != nil {
+			return err
+		}
+	}
+	_, err := s.conn.Write(second)
+	return err
+}
+
+// CloseWrite tells the peer that nothing more will be sent.
+func (s *Stream) CloseWrite() error {
+	if secure, ok := s.conn.(*tls.Conn); ok {
+		if err := secure.CloseWrite(); err != nil {
+			return err
+		}
+	}
+	return s.socket.CloseWrite()
+}
+
+// Close ends any TLS session in good order, and closes the socket.
+func (s *Stream) Close() error { return s.conn.Close() }
+
+// Linger closes once the peer has, or after wait. Closing with input unread
+// would send a reset, which can destroy the last response (RFC 9112 §9.6).
+func (s *Stream) Linger(wait time.Duration) {
+	err := s.CloseWrite()
+	for now, end := Uptime(), Uptime()+wait; now < end && (err == nil || errors.Is(err, ErrQuiet)); now = Uptime() {
+		s.Consume(len(s.Buffered()))
+		err = s.Fill(now, end-now)
+	}
+	_ = s.socket.Close()
+}
+
+// Detach returns an ordinary connection that begins with the buffered bytes.
+func (s *Stream) Detach() net.Conn {
+	pending := append([]byte(nil), s.Buffered()...)
+	s.Consume(len(pending))
+	s.Rest()
+	s.deadline = 0
+	_ = s.socket.SetReadDeadline(time.Time{})
+	if len(pending) == 0 {
+		return s.conn
+	}
+	return &replay{Conn: s.conn, pending: pending}
+}
+
+type replay struct {
+	net.Conn
+	pending []byte
+}
+
+func (r *replay) Read(p []byte) (int, error) {
+	if r.pending == nil {
+		return r.Conn.Read(p)
+	}
+	n := copy(p, r.pending)
+	if r.pending = r.pending[n:]; len(r.pending) == 0 {
+		r.pending = nil
+	}
+	return n, nil
+}
+
+// Peeker reads ahead in a stream without consuming, for a parser that needs an io.Reader.
+type Peeker struct {
+	Stream *Stream
+	// Until is the Uptime at which reading fails, and Limit the most bytes to hold.
+	Until time.Duration
+	Limit int
+	// Offset counts the bytes that Read has returned.
+	Offset int
+}
+
+func (p *Peeker) Read(into []byte) (int, error) {
+	for len(p.Stream.Buffered()) == p.Offset {
+		now := Uptime()
+		switch {
+		case now >= p.Until:
+			return 0, os.ErrDeadlineExceeded
+		case p.Offset >= p.Limit:
+			return 0, io.ErrShortBuffer
+		}
+		if err := p.Stream.Fill(now, p.Until-now); err != nil && !errors.Is(err, ErrQuiet) {
+			return 0, err
+		}
+	}
+	n := copy(into, p.Stream.Buffered()[p.Offset:])
+	p.Offset += n
+	return n, nil
+}

@@ -1,0 +1,37 @@
+package sock
+
+import (
+	"errors"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+func recv(fd uintptr, p []byte) (int, unix.Errno) { return withErrno(unix.Read(int(fd), p)) }
+
+func send(fd uintptr, p []byte, _ bool) (int, unix.Errno) { return withErrno(unix.Write(int(fd), p)) }
+
+func withErrno(n int, err error) (int, unix.Errno) {
+	errno, _ := errors.AsType[unix.Errno](err)
+	return n, errno
+}
+
+func hungUp(fd uintptr) bool {
+	polled := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
+	_, err := unix.Poll(polled, 0)
+	return err == nil && polled[0].Revents&(unix.POLLHUP|unix.POLLERR) != 0
+}
+
+func accept(fd uintptr) (int, unix.Sockaddr, error) {
+	// Without accept4, a fork between these calls would leak the socket.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	accepted, peer, err := unix.Accept(int(fd))
+	if err == nil {
+		unix.CloseOnExec(accepted)
+		_ = unix.SetNonblock(accepted, true)
+	}
+	return accepted, peer, err
+}
+
+const tcpKeepIdle = unix.TCP_KEEPALIVE
