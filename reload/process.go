@@ -1,0 +1,110 @@
+// Package reload replaces a running process with a new one that takes over its
+// sockets. It knows nothing of what is served on them.
+//
+// An upgrade is a short exchange between the parent and its child:
+//
+//	parent                       child
+//	state    ------------------> prepares, and accepts nothing
+//	         <------------------ ready, or failed with a reason
+//	commit   ------------------> writes the pid file
+//	         <------------------ serving, and only then accepts
+//	move     ------------------> for each connection that can be handed over
+//	         <------------------ moved, and only then reads; or refused
+//
+// What holds:
+//
+//   - A listening socket stays open, and in non-blocking mode, throughout.
+//   - A child that fails before it says serving has touched no client, and is reaped.
+//   - A child whose parent dies carries on as if it had been told to commit.
+//   - A connection that is handed over is served by exactly one of the two.
+//   - Listeners pass between any two releases. State and connections pass only
+//     between releases with the same protocol version.
+//   - One lineage of processes at a time holds a state directory.
+package reload
+
+import (
+	"errors"
+	"os"
+)
+
+// Process is this process's place in a lineage. One goroutine must own it.
+type Process struct {
+	// Sockets holds the listening sockets: inherited, activated and opened.
+	Sockets *Sockets
+	// Parent is nil unless an upgrade started this process.
+	Parent *Parent
+	// Keeper is never nil. Without a keeper its methods do nothing.
+	Keeper *Keeper
+	// Generation is 1 for the first process that serves, and grows with each upgrade.
+	Generation int
+
+	launch launch
+	dir    string
+	lock   *os.File
+}
+
+// Begin takes what this process has inherited. If it is the first of its
+// lineage, it locks the state directory and writes the pid file, so signals
+// must already be caught.
+func Begin(stateDir string) (*Process, error) {
+	inherited, err := readManifest()
+	if err != nil {
+		return nil, err
+	}
+	if inherited != nil {
+		return inherited.process()
+	}
+	p := &Process{Keeper: &Keeper{}, Generation: 1, dir: stateDir}
+	if p.launch, err = currentLaunch(); err != nil {
+		return nil, err
+	}
+	if p.Sockets, err = activatedSockets(); err != nil {
+		return nil, err
+	}
+	if p.lock, err = lockDir(stateDir); err != nil {
+		return nil, err
+	}
+	return p, writePID(stateDir, os.Getpid())
+}
+
+// StateDir is the directory that the first process of the lineage locked.
+func (p *Process) StateDir() string { return p.dir }
+
+// Announce makes this process the one that signals reach. A child does so by
+// TakeOver; a parent does so again after an upgrade that failed.
+func (p *Process) Announce() error {
+	if p.Keeper.PID != 0 {
+		p.Keeper.report(report{Serving: os.Getpid()})
+		return nil
+	}
+	return writePID(p.dir, os.Getpid())
+}
+
+// TakeOver makes this the current process. Call it just before accepting: a
+// parent can roll back until then.
+func (p *Process) TakeOver() error {
+	if err := p.Announce(); err != nil {
+		return err
+	}
+	p.Sockets.own()
+	if p.Parent != nil {
+		p.Parent.say(frame{kind: kindServing})
+	}
+	return nil
+}
+
+// Retire gives up all that belongs to the current process, once child is that.
+func (p *Process) Retire(child *Child) {
+	p.Sockets.leaveTo(child.offer.Sockets)
+	p.Keeper.retire()
+	// An flock belongs to the open file, which the child shares. Unlocking
+	// would take it from the child too.
+	_ = p.lock.Close()
+}
+
+// End gives up the state directory as the current process exits.
+func (p *Process) End(failed bool) error {
+	p.Sockets.Retain(nil)
+	p.Keeper.report(report{Ended: true, Failed: failed})
+	return errors.Join(removePID(p.dir, os.Getpid()), p.lock.Close())
+}

@@ -1,0 +1,35 @@
+package reload
+
+import (
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+// Signals has a channel for each request that a signal can make. So a burst of
+// one kind is merged, and cannot crowd out another.
+type Signals struct {
+	// Stop takes TERM and INT, and has room for the second that skips the wait.
+	Stop <-chan os.Signal
+	// Upgrade takes USR2, Reload HUP, and Reopen USR1.
+	Upgrade, Reload, Reopen <-chan os.Signal
+}
+
+// CatchSignals starts to catch signals. They wait in their channels until the
+// process is ready for them.
+func CatchSignals() Signals {
+	// Uncaught, a write to a standard output whose reader has gone ends the process.
+	catch(1, syscall.SIGPIPE)
+	return Signals{
+		Reload:  catch(1, syscall.SIGHUP),
+		Stop:    catch(2, syscall.SIGTERM, syscall.SIGINT),
+		Upgrade: catch(1, syscall.SIGUSR2),
+		Reopen:  catch(1, syscall.SIGUSR1),
+	}
+}
+
+func catch(room int, signals ...os.Signal) <-chan os.Signal {
+	c := make(chan os.Signal, room)
+	signal.Notify(c, signals...)
+	return c
+}
