@@ -1,0 +1,120 @@
+package conf
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+
+	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v4/plugin/loaderlimits"
+)
+
+// The limits on a file.
+const (
+	maxFileSize Size = 8 << 20
+	maxDepth         = 32
+	// maxValues counts an anchored value again for each alias of it, and long text as several.
+	maxValues     = 2_000_000
+	bytesPerValue = 32
+)
+
+// Load reads and validates a file. Mistakes in it are returned as [Errors].
+func Load(path string) (*Config, error) {
+	data, err := read(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, data)
+}
+
+// read stops just past the limit, which is enough for Parse to refuse the file.
+func read(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, int64(maxFileSize)+1))
+}
+
+// Parse validates data as the content of the file at path, which it does not open.
+func Parse(path string, data []byte) (*Config, error) {
+	root, mistake := parseYAML(data)
+	if mistake != nil {
+		mistake.File = path
+		return nil, Errors{mistake}
+	}
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	d := newDecoder(dir, func(n *yaml.Node) Position { return Position{path, n.Line, n.Column} })
+	d.expandVariables = true
+	return d.build(root, path, sha256.Sum256(data))
+}
+
+// parseYAML returns the top node of the file's one document.
+func parseYAML(data []byte) (*yaml.Node, *Error) {
+	start := Position{Line: 1, Column: 1}
+	if Size(len(data)) > maxFileSize {
+		return nil, &Error{start, fmt.Errorf("the file is larger than the limit of %s", maxFileSize)}
+	}
+	var documents []yaml.Node
+	limits := loaderlimits.New(loaderlimits.DepthValue(maxDepth))
+	if err := yaml.Load(data, &documents, yaml.WithAllDocuments(), yaml.WithPlugin(limits)); err != nil {
+		return nil, syntaxError(err, data)
+	}
+	var root *yaml.Node
+	for _, document := range documents {
+		switch top := document.Content[0]; {
+		case isNull(top):
+		case root != nil:
+			return nil, &Error{Position{Line: document.Line, Column: document.Column}, errors.New(`a second YAML document starts here: remove the "---"`)}
+		default:
+			root = top
+		}
+	}
+	if root == nil {
+		return nil, &Error{start, errors.New(`the file is empty: it needs at least "listeners"`)}
+	}
+	return root, nil
+}
+
+func syntaxError(err error, data []byte) *Error {
+	cause, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		return &Error{Position{Line: 1, Column: 1}, err}
+	}
+	at := Position{Line: cause.Mark.Line, Column: cause.Mark.Column}
+	if at.Line == 0 { // bad bytes are reported by their offset
+		before := data[:min(cause.Mark.Index, len(data))]
+		at = Position{Line: bytes.Count(before, []byte("\n")) + 1, Column: len(before) - bytes.LastIndexByte(before, '\n')}
+	}
+	message := "not valid YAML: " + cause.Message
+	if from := cause.ContextMark.Line; from != 0 && from != at.Line {
+		message += fmt.Sprintf(", %s from line %d", cause.ContextMsg, from)
+	}
+	if lines := bytes.SplitN(data, []byte("\n"), at.Line+1); at.Line <= len(lines) {
+		message += syntaxHint(lines[at.Line-1])
+	}
+	return &Error{at, errors.New(message)}
+}
+
+// syntaxHint names the usual causes, which the parser's own words do not reveal.
+func syntaxHint(line []byte) string {
+	for _, usual := range []struct{ pattern, hint string }{
+		{`^ *\t`, "indent with spaces, not tabs"},
+		{`[\s\[,]\*[./]`, `put quotes around a value that starts with "*"`},
+		{`[\[{][^"']*\$\{`, "put quotes around ${...} inside brackets or braces"},
+	} {
+		if regexp.MustCompile(usual.pattern).Match(line) {
+			return " (" + usual.hint + ")"
+		}
+	}
+	return ""
+}
