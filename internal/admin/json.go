@@ -16,6 +16,7 @@ func (s Status) MarshalJSON() ([]byte, error) {
 	s.Events = list(s.Events)
 	s.Errors = list(s.Errors)
 	s.Traffic.Latency = list(s.Traffic.Latency)
+	s.RouteTraffic = list(s.RouteTraffic)
 	s.Services = withEndpoints(s.Services)
 	s.Routes = list(slices.Clone(s.Routes))
 	for i := range s.Routes {

@@ -1,6 +1,10 @@
 package admin
 
-import "time"
+import (
+	"time"
+
+	"edge/internal/metrics"
+)
 
 // Status is all that one edge knows about itself at one moment.
 type Status struct {
@@ -26,9 +30,11 @@ type Status struct {
 	Consul *Consul `json:"consul,omitempty"`
 
 	// Events and Errors have the newest first.
-	Events  []Event       `json:"events"`
-	Errors  []RecentError `json:"errors"`
-	Traffic Traffic       `json:"traffic"`
+	Events []Event       `json:"events"`
+	Errors []RecentError `json:"errors"`
+
+	Traffic      Traffic                `json:"traffic"`
+	RouteTraffic []metrics.RouteTraffic `json:"route_traffic"`
 }
 
 // Phase is where a process is in its life.
@@ -209,21 +215,8 @@ type RecentError struct {
 // Traffic holds running totals, from which a reader works out rates. They start
 // again when PID changes.
 type Traffic struct {
-	Time     time.Time `json:"time"`
-	PID      int       `json:"pid"`
-	Requests uint64    `json:"requests"`
-	// ClientErrors counts 4xx answers, and ServerErrors 5xx.
-	ClientErrors uint64 `json:"client_errors"`
-	ServerErrors uint64 `json:"server_errors"`
-	BytesIn      uint64 `json:"bytes_in"`
-	BytesOut     uint64 `json:"bytes_out"`
-	// Latency is in rising order. Requests slower than the last bound are in no bucket.
-	Latency     []Bucket    `json:"latency"`
+	Time time.Time `json:"time"`
+	PID  int       `json:"pid"`
+	metrics.Totals
 	Connections Connections `json:"connections"`
-}
-
-// Bucket counts all the requests that took at most Seconds.
-type Bucket struct {
-	Seconds float64 `json:"le"`
-	Count   uint64  `json:"count"`
 }

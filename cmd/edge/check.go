@@ -1,0 +1,73 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"edge/internal/server"
+	"edge/internal/tags"
+)
+
+func newCheckCommand() *cobra.Command {
+	var (
+		file, prefix, datacenter string
+		tagTexts                 []string
+	)
+	cmd := &cobra.Command{
+		Use:   "check",
+		Short: "Validate a config file or a routing tag",
+		Long: `Validate a config file, and the certificates and other files that it names,
+without binding an address or asking Consul. With --tag, say what a routing tag
+means, or why it would be rejected.`,
+		Example: `  edge check -c edge.yaml
+  edge check --tag 'urlprefix-/api strip=/api'`,
+		Args: noFileArgument,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			out := newPrinter(cmd.OutOrStdout())
+			var failures []error
+			if len(tagTexts) == 0 || cmd.Flags().Changed("config") {
+				failures = append(failures, checkFile(cmd, out, file))
+			}
+			for _, text := range tagTexts {
+				failures = append(failures, checkTag(out, text, prefix, datacenter))
+			}
+			return errors.Join(append(failures, out.flush())...)
+		},
+	}
+	addConfigFlag(cmd, &file, defaultConfigFile, "config `file`")
+	f := cmd.Flags()
+	f.StringArrayVar(&tagTexts, "tag", nil, "routing `tag` to check; may be repeated")
+	f.StringVar(&prefix, "tag-prefix", tags.DefaultPrefix, "`prefix` that marks a routing tag")
+	f.StringVar(&datacenter, "datacenter", "dc1", "`name` that $DC stands for in a tag")
+	return cmd
+}
+
+func checkFile(cmd *cobra.Command, out *printer, file string) error {
+	cfg, err := loadConfig(cmd, file)
+	if err != nil {
+		return err
+	}
+	if err := server.Check(cfg); err != nil {
+		return err
+	}
+	out.line(plainf("%s is valid: %s, %s, %s", file,
+		count(len(cfg.Listeners), "listener"), count(len(cfg.Routes), "route"), count(len(cfg.Services), "service")))
+	return nil
+}
+
+func checkTag(out *printer, text, prefix, datacenter string) error {
+	tag, err := tags.Parse(text, prefix, datacenter)
+	if err != nil {
+		return fmt.Errorf("tag %q is rejected: %w", text, err)
+	}
+	out.line(plainf("tag %q is valid", text))
+	for _, meaning := range tag.Describe() {
+		out.line(plain("  " + meaning))
+	}
+	for _, warning := range tag.Warnings {
+		out.line(warn("  warning: " + warning))
+	}
+	return nil
+}

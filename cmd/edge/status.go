@@ -1,0 +1,113 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+const watchInterval = time.Second
+
+type statusOptions struct {
+	json, watch, all bool
+	filter           string
+}
+
+func newStatusCommand() *cobra.Command {
+	var opts statusOptions
+	cmd := &cobra.Command{
+		Use:   "status [TEXT]",
+		Short: "Show processes, listeners, routes, services and endpoints",
+		Long: `Show processes, listeners, routes, services and their endpoints, rejected tags,
+and recent reloads and errors. TEXT keeps only the routes, services, tags and
+errors that mention it.
+
+On a terminal, a long list shows only what needs attention, unless --all is given.`,
+		Example: `  edge status
+  edge status api --watch
+  edge status --json | jq '.services[].endpoints[] | select(.in_rotation | not)'`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: completeFromStatus(endpointChoices),
+		RunE: waiting(func(ctx context.Context, edge remote, out *printer, args []string) error {
+			opts.filter = strings.Join(args, "")
+			if !opts.watch {
+				return showStatus(ctx, edge, out, opts)
+			}
+			return watchStatus(ctx, edge, out, opts)
+		}),
+	}
+	f := cmd.Flags()
+	f.BoolVar(&opts.json, "json", false, "print JSON; with --watch, one line each time")
+	f.BoolVarP(&opts.watch, "watch", "w", false, "show it again every second, until Ctrl-C")
+	f.BoolVarP(&opts.all, "all", "a", false, "shorten no list")
+	return cmd
+}
+
+func showStatus(ctx context.Context, edge remote, out *printer, opts statusOptions) error {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	status, err := edge.Status(ctx)
+	if err != nil {
+		return err
+	}
+	view := newStatusView(status, opts.filter, out.terminal && !opts.all)
+	if opts.json {
+		return printJSON(out.out, view.shown, !opts.watch)
+	}
+	view.print(out)
+	return nil
+}
+
+// watchStatus fails if edge cannot be reached at first. Later it shows the error
+// and keeps asking, so that a restart can be watched.
+func watchStatus(ctx context.Context, edge remote, out *printer, opts statusOptions) error {
+	ticker := time.NewTicker(watchInterval)
+	defer ticker.Stop()
+	for first := true; ; first = false {
+		var text strings.Builder
+		frame := &printer{out: bufio.NewWriter(&text), terminal: out.terminal, colour: out.colour}
+		err := showStatus(ctx, edge, frame, opts)
+		_ = frame.flush() // a Builder takes all
+		if ctx.Err() != nil {
+			return nil
+		}
+		if err != nil && first {
+			return err
+		}
+
+		problem := ""
+		if err != nil {
+			problem = safeLines(edge.advise(err).Error()) + "\n"
+		}
+		if _, height, terminal := terminalSize(os.Stdout); terminal && !opts.json {
+			_, err = fmt.Fprint(os.Stdout, screenful(text.String()+problem, height))
+		} else {
+			fmt.Fprint(os.Stderr, problem)
+			_, err = fmt.Fprint(os.Stdout, text.String())
+		}
+		if err != nil {
+			return err
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// screenful paints text over the whole screen without clearing it first, which
+// would flicker. What does not fit is left out.
+func screenful(text string, height int) string {
+	const home, noWrap, wrap, eraseBelow = "\x1b[H", "\x1b[?7l", "\x1b[?7h", "\x1b[J"
+	all := lines(text)
+	if room := max(height-2, 0); len(all) > room+1 {
+		all = append(all[:room], fmt.Sprintf("... %s more; name a service or a route to narrow it", count(len(all)-room, "line")))
+	}
+	return home + noWrap + eraseLine + strings.Join(all, "\n"+eraseLine) + "\n" + eraseBelow + wrap
+}

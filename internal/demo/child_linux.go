@@ -1,0 +1,9 @@
+package demo
+
+import "syscall"
+
+// childAttributes keeps the terminal's Ctrl-C from edge, which would count it
+// and the demo's own signal as two, and stops edge even if the demo is killed.
+func childAttributes() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
+}
