@@ -30,6 +30,8 @@ type Instance struct {
 	ID string `json:"id,omitempty"`
 	// Weight is relative to the other instances. Zero means 1.
 	Weight float64 `json:"weight,omitempty"`
+	// Priority puts an instance on standby while one with a lower number is ready.
+	Priority int `json:"priority,omitempty"`
 	// Down, if set, says why the instance must get no requests.
 	Down string `json:"down,omitempty"`
 	// Note is shown beside an instance that still serves, such as a warning.

@@ -1,0 +1,291 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"edge/internal/stripe"
+)
+
+// The reasons why Next has no endpoint to give.
+var (
+	ErrNoEndpoint = errors.New("no endpoint is usable")
+	ErrOverloaded = errors.New("too many requests are in flight")
+	ErrNoRetry    = errors.New("no retry is left")
+)
+
+// holdInterval is how often a held request looks again for what no change of
+// table announces: a port that opens, or a failover target that recovers.
+const holdInterval = 50 * time.Millisecond
+
+// Outcome is a request's verdict on an endpoint.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Abandoned   Outcome = iota // ended through no fault of the endpoint
+	Answered                   // with any status
+	Unreachable                // no connection, so nothing was sent
+	Broken                     // reset, nonsense or timeout
+)
+
+// Hint is what a pick may depend on.
+type Hint struct {
+	Stripe stripe.ID
+	Hash   uint64 // for ConsistentHash; zero picks at random
+	Sticky string // the client's cookie, an endpoint's StickyValue
+}
+
+// Waiter gives a request's context. It is asked only when a call has to block.
+type Waiter interface{ Context() context.Context }
+
+// Call is one request's use of a service. It may be used again after End.
+type Call struct {
+	service  *Service
+	hint     Hint
+	gate     *gate
+	endpoint *Endpoint
+	outcome  Outcome
+	// lastResort is set if the endpoint was picked in spite of its ejection.
+	lastResort bool
+	started    bool
+	retries    int
+	tried      []*Endpoint
+	holdUntil  time.Time
+}
+
+// Begin starts a call, which End must finish.
+func (c *Call) Begin(s *Service, h Hint) {
+	*c = Call{service: s, hint: h, tried: c.tried[:0]}
+}
+
+// Next returns the endpoint to try. Each call after the first is a retry, which
+// the caller has judged safe. The error is one of this package's or the context's.
+func (c *Call) Next(w Waiter) (*Endpoint, error) {
+	config := c.service.config.Load()
+	if c.started {
+		return c.retry(w, &config.Settings)
+	}
+	c.started = true
+	if config.gate != nil {
+		if err := config.gate.enter(w); err != nil {
+			c.service.overloaded.Add(1)
+			return nil, err
+		}
+		c.gate = config.gate
+	}
+	c.service.budget.requests.Add(c.hint.Stripe, 1)
+	return c.await(w, &config.Settings, ErrNoEndpoint)
+}
+
+func (c *Call) retry(w Waiter, settings *Settings) (*Endpoint, error) {
+	failed := c.endpoint
+	if failed == nil || settings.Retries == 0 {
+		return nil, ErrNoRetry
+	}
+	c.tried = append(c.tried, failed)
+	canRetry := c.retries < settings.Retries
+	untried := canRetry && c.hasUntried()
+	if !untried && settings.Hold == 0 {
+		return nil, ErrNoRetry
+	}
+	// A request that was never sent adds no load, so it needs no budget.
+	sent := c.outcome != Unreachable
+	if sent && (!canRetry || !c.service.budget.allow(settings.RetryBudget, failed)) {
+		return nil, ErrNoRetry
+	}
+	c.release()
+	if sent || untried {
+		c.retries++
+	}
+	if !untried {
+		if err := c.hold(w, c.service.table.Load(), settings, ErrNoRetry); err != nil {
+			return nil, err
+		}
+	}
+	return c.await(w, settings, ErrNoRetry)
+}
+
+func (c *Call) hasUntried() bool {
+	e, _, _ := c.choose()
+	return e != nil
+}
+
+// await picks an endpoint, and waits for one as far as the settings allow.
+func (c *Call) await(w Waiter, settings *Settings, none error) (*Endpoint, error) {
+	for {
+		seen := c.service.table.Load()
+		if c.take() {
+			return c.endpoint, nil
+		}
+		var err error
+		if seen.pending() {
+			err = seen.wait(w.Context(), time.Until(seen.pendingUntil))
+		} else if seen == c.service.table.Load() {
+			err = c.hold(w, seen, settings, none)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+// hold waits a moment, after which every endpoint is worth trying again.
+func (c *Call) hold(w Waiter, seen *table, settings *Settings, expired error) error {
+	if c.holdUntil.IsZero() {
+		c.holdUntil = time.Now().Add(settings.Hold)
+	}
+	left := time.Until(c.holdUntil)
+	if left <= 0 {
+		return expired
+	}
+	c.forgetTried()
+	return seen.wait(w.Context(), min(left, holdInterval))
+}
+
+func (t *table) wait(ctx context.Context, limit time.Duration) error {
+	select {
+	case <-t.replaced:
+	case <-time.After(limit):
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+// take picks an endpoint and counts the call in flight on it.
+func (c *Call) take() bool {
+	for {
+		e, from, lastResort := c.choose()
+		if e == nil {
+			return false
+		}
+		e.acquire(c.hint.Stripe)
+		// Whoever replaces a table and then counts requests, as a drain does,
+		// must not miss one that picked from the old table.
+		if e.service.table.Load() == from {
+			c.endpoint, c.lastResort, c.outcome = e, lastResort, Abandoned
+			return true
+		}
+		e.release(c.hint.Stripe)
+	}
+}
+
+// choose prefers a ready endpoint anywhere along the failover chain to an ejected one.
+func (c *Call) choose() (e *Endpoint, from *table, lastResort bool) {
+	for s := range c.service.chain {
+		t := s.table.Load()
+		if e := c.pick(s, t.ready); e != nil {
+			return e, t, false
+		}
+		if e := c.pick(s, t.standby); e != nil {
+			return e, t, false
+		}
+		if s == c.service && t.pending() {
+			return nil, nil, false
+		}
+	}
+	for s := range c.service.chain {
+		t := s.table.Load()
+		if e := c.pick(s, t.ejected); e != nil {
+			return e, t, true
+		}
+	}
+	return nil, nil, false
+}
+
+func (c *Call) pick(s *Service, r *rotation) *Endpoint {
+	if r.empty() {
+		return nil
+	}
+	if c.hint.Sticky != "" {
+		if e := r.bySticky()[c.hint.Sticky]; e != nil && !slices.Contains(c.tried, e) {
+			return e
+		}
+	}
+	balance := s.Settings().Balance
+	var hash uint64
+	if balance == ConsistentHash {
+		hash = c.hint.Hash
+	}
+	switch {
+	case len(c.tried) > 0:
+		return r.other(c.tried, hash)
+	case hash != 0:
+		return r.hashed(hash)
+	case balance == RoundRobin:
+		return r.inTurn(s.turn.Add(1) - 1)
+	case balance == LeastRequest:
+		return r.leastBusy()
+	default:
+		return r.random().endpoint
+	}
+}
+
+// Report gives the verdict on the endpoint that Next returned last.
+func (c *Call) Report(o Outcome) {
+	e := c.endpoint
+	if e == nil {
+		return
+	}
+	switch c.outcome = o; o {
+	case Answered:
+		// Reading first keeps the cache line shared between CPUs.
+		if e.failures.Load() != 0 {
+			e.failures.Store(0)
+		}
+		if c.lastResort {
+			e.service.do(func(m *membership) { m.readmit(e) })
+		}
+	case Unreachable, Broken:
+		limit := e.Settings().Ejection.Failures
+		if limit > 0 && int(e.failures.Add(1)) >= limit && e.ejected.CompareAndSwap(false, true) {
+			e.service.do(func(m *membership) { m.eject(e, o) })
+		}
+	case Abandoned:
+	}
+}
+
+// Attach begins a call for a tunnel that is open already, and counts it in
+// flight on the endpoint at addr. It returns nil if s has no such endpoint.
+func (c *Call) Attach(s *Service, addr string, id stripe.ID) *Endpoint {
+	c.Begin(s, Hint{Stripe: id})
+	c.started = true
+	var found *Endpoint
+	for s := range s.chain {
+		s.do(func(m *membership) {
+			if found = m.find(addr); found != nil {
+				found.acquire(id)
+			}
+		})
+		if found != nil {
+			break
+		}
+	}
+	c.endpoint = found
+	return found
+}
+
+// End releases all that the call holds. It is safe after an error, and twice.
+func (c *Call) End() {
+	c.release()
+	if c.gate != nil {
+		c.gate.exit()
+		c.gate = nil
+	}
+	c.forgetTried()
+	c.hint.Sticky = ""
+}
+
+func (c *Call) release() {
+	if c.endpoint != nil {
+		c.endpoint.release(c.hint.Stripe)
+		c.endpoint = nil
+	}
+}
+
+func (c *Call) forgetTried() {
+	clear(c.tried)
+	c.tried = c.tried[:0]
+}

@@ -1,0 +1,196 @@
+package upstream
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+)
+
+const (
+	snapshotVersion = 1
+
+	// MaxSnapshotAge is how long a list of endpoints on disk is worth using.
+	// After that, its addresses may well belong to something else.
+	MaxSnapshotAge = 24 * time.Hour
+
+	// claimPeriod is how long an import waits for services that do not exist yet.
+	claimPeriod = time.Minute
+	// inheritedDoubt is how long empty answers are doubted after taking over
+	// from a process that was in an outage, which the new source did not see.
+	inheritedDoubt = time.Minute
+)
+
+// Snapshot is what a registry knows, in a form that JSON can carry to another process.
+type Snapshot struct {
+	Version int `json:"version"`
+	// Taken is the moment that the snapshot's durations count from.
+	Taken    time.Time      `json:"taken"`
+	Services []SavedService `json:"services"`
+	Drains   []Drain        `json:"drains,omitempty"`
+}
+
+// SavedService is one service in a Snapshot.
+type SavedService struct {
+	ID     string `json:"id"`
+	Source string `json:"source"`
+	// Stale is set if the source was failing or doubted, and had been for Age.
+	Stale     bool            `json:"stale,omitempty"`
+	Age       time.Duration   `json:"age,omitempty"`
+	Endpoints []SavedEndpoint `json:"endpoints"`
+}
+
+// SavedEndpoint is one endpoint in a Snapshot.
+type SavedEndpoint struct {
+	Instance Instance `json:"instance"`
+	// Resolved is the endpoint's address, if the instance has a host name.
+	Resolved netip.AddrPort `json:"resolved,omitzero"`
+
+	Health      State         `json:"health,omitempty"`
+	CheckError  string        `json:"check_error,omitempty"`
+	StartingFor time.Duration `json:"starting_for,omitempty"`
+	WarmingFor  time.Duration `json:"warming_for,omitempty"`
+
+	EjectionLeft time.Duration `json:"ejection_left,omitempty"`
+	EjectedFor   time.Duration `json:"ejected_for,omitempty"`
+	EjectReason  string        `json:"eject_reason,omitempty"`
+}
+
+func (e *SavedEndpoint) key() endpointKey {
+	if key, ok := literalKey(e.Instance.Addr); ok {
+		return key
+	}
+	return endpointKey{e.Resolved.String(), e.Instance.Addr}
+}
+
+// heirloom is a saved service on its way to the one with its ID.
+type heirloom struct {
+	SavedService
+	taken time.Time
+}
+
+// Export returns what the registry knows now.
+func (r *Registry) Export() Snapshot {
+	snapshot := Snapshot{Version: snapshotVersion, Taken: time.Now(), Drains: r.Drains()}
+	for _, s := range r.all() {
+		s.do(func(m *membership) {
+			if m.settle(); m.answered || m.restored {
+				snapshot.Services = append(snapshot.Services, m.save())
+			}
+		})
+	}
+	return snapshot
+}
+
+func (m *membership) save() SavedService {
+	saved := SavedService{ID: m.service.id, Source: m.service.config.Load().Source.String()}
+	if saved.Stale = !m.staleSince.IsZero(); saved.Stale {
+		saved.Age = m.now.Sub(m.staleSince)
+	}
+	for _, mb := range m.ordered() {
+		if !mb.listed {
+			continue
+		}
+		e := SavedEndpoint{Instance: mb.instance, Health: mb.health}
+		if _, literal := literalKey(mb.instance.Addr); !literal {
+			e.Resolved, _ = netip.ParseAddrPort(mb.Addr()) // it was printed from one
+		}
+		if mb.health != Ready {
+			e.CheckError, e.StartingFor = mb.checkError, m.startClock().Sub(mb.startedAt)
+		}
+		if m.warmth(mb) < 1 {
+			e.WarmingFor = max(m.now.Sub(mb.warmingSince), 1)
+		}
+		if !mb.ejectedUntil.IsZero() {
+			e.EjectionLeft, e.EjectedFor, e.EjectReason = mb.ejectedUntil.Sub(m.now), mb.ejectedFor, mb.ejectReason
+		}
+		saved.Endpoints = append(saved.Endpoints, e)
+	}
+	return saved
+}
+
+// Import takes over what another process knew, for services that exist and
+// those that soon will. What this process has found out itself stands. Lists
+// last confirmed over maxAge ago are left out, unless that is zero; drains
+// always apply, and replace those in force.
+func (r *Registry) Import(snapshot Snapshot, maxAge time.Duration) error {
+	if snapshot.Version != snapshotVersion {
+		return fmt.Errorf("saved endpoints have version %d, and this release reads version %d",
+			snapshot.Version, snapshotVersion)
+	}
+	r.SetDrains(snapshot.Drains)
+	now := time.Now()
+	elapsed := max(now.Sub(snapshot.Taken), 0)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.unclaimed, r.importedAt = map[string]heirloom{}, now
+	for _, saved := range snapshot.Services {
+		if maxAge > 0 && saved.Age > maxAge-elapsed {
+			continue
+		}
+		h := heirloom{saved, now.Add(-elapsed)}
+		if s := r.services[saved.ID]; s != nil {
+			s.do(func(m *membership) { m.restore(h) })
+		} else {
+			r.unclaimed[saved.ID] = h
+		}
+	}
+	return nil
+}
+
+func (m *membership) restore(h heirloom) {
+	if h.Source != m.service.config.Load().Source.String() {
+		return
+	}
+	if h.Stale {
+		m.doubtUntil = m.now.Add(inheritedDoubt)
+	}
+	m.inherited = make(map[endpointKey]SavedEndpoint, len(h.Endpoints))
+	var instances []Instance
+	resolved := map[string][]netip.Addr{}
+	for _, e := range h.Endpoints {
+		e.EjectionLeft -= m.now.Sub(h.taken)
+		m.inherited[e.key()] = e
+		instances = append(instances, e.Instance)
+		if e.Resolved.IsValid() {
+			name := hostOf(e.Instance.Addr)
+			resolved[name] = append(resolved[name], e.Resolved.Addr())
+		}
+	}
+	for name, addrs := range resolved {
+		slices.SortFunc(addrs, netip.Addr.Compare)
+		known := m.resolve(name)
+		known.resolution = known.over(resolution{addrs: slices.Compact(addrs)})
+	}
+	m.outdated = true
+	// An empty answer that is in doubt is worth less than the saved list.
+	doubted := len(m.answer.Instances) == 0 && (h.Stale || m.answer.Doubtful)
+	if m.answered && !doubted {
+		return
+	}
+	own, answered := m.answer, m.answered
+	m.answer, m.answered = Update{Instances: instances}, false
+	m.staleSince = h.taken.Add(-h.Age)
+	// The members have to exist before a doubtful answer can keep them.
+	m.discover()
+	if m.answered, m.restored = answered, !answered; answered {
+		m.answer, m.outdated = own, true
+	}
+}
+
+func (m *membership) inherit(mb *member, saved SavedEndpoint) {
+	known := slices.Contains([]State{Starting, Ready, Unhealthy, Failed}, saved.Health)
+	if known && !mb.checked {
+		mb.health, mb.checkError = saved.Health, saved.CheckError
+	}
+	if mb.health == Starting {
+		mb.startedAt = m.startClock().Add(-saved.StartingFor)
+	}
+	if saved.WarmingFor > 0 {
+		mb.warmingSince = m.now.Add(-saved.WarmingFor)
+	}
+	if saved.EjectionLeft > 0 && m.settings().Ejection.Failures > 0 {
+		mb.ejectedUntil, mb.ejectedFor, mb.ejectReason = m.now.Add(saved.EjectionLeft), saved.EjectedFor, saved.EjectReason
+		mb.ejected.Store(true)
+	}
+}
