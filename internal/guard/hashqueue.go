@@ -1,14 +1,13 @@
 package guard
 
 import (
-	"hash/maphash"
 	"net/netip"
 	"runtime"
+	"sync"
 	"time"
 )
 
 const (
-	laneCount = 128
 	// maxHashWait is how long a request waits for its turn.
 	maxHashWait = 5 * time.Second
 	// restFactor makes a worker idle for three times as long as a wrong
@@ -20,11 +19,10 @@ const (
 // first come, first served: one for its client and name, one for its client,
 // and the workers. However much one client sends, it has one place in the line
 // for the workers; however often it tries one name, that has one place in the
-// client's line. Lanes do not depend on whether a name exists.
+// client's line. Nothing here depends on whether a name exists.
 type hashQueue struct {
-	seed     maphash.Seed
-	byLogin  [laneCount]turnstile
-	byClient [laneCount]turnstile
+	byLogin  lanes[login]
+	byClient lanes[[16]byte]
 	workers  turnstile
 }
 
@@ -34,33 +32,23 @@ type login struct {
 }
 
 func newHashQueue() *hashQueue {
-	q := &hashQueue{seed: maphash.MakeSeed(), workers: make(turnstile, max(runtime.GOMAXPROCS(0)/2, 1))}
-	for i := range laneCount {
-		q.byLogin[i], q.byClient[i] = make(turnstile, 1), make(turnstile, 1)
-	}
-	return q
+	return &hashQueue{workers: make(turnstile, max(runtime.GOMAXPROCS(0)/2, 1))}
 }
 
 // run calls matches when it is the caller's turn. It returns nil, ErrDenied or ErrBusy.
 func (q *hashQueue) run(client netip.Addr, name string, matches func() bool) error {
 	deadline := time.NewTimer(maxHashWait)
 	defer deadline.Stop()
-
 	key := clientKey(client)
-	loginLane := q.byLogin[maphash.Comparable(q.seed, login{key, name})%laneCount]
-	if !loginLane.enter(deadline) {
-		return ErrBusy
-	}
-	defer loginLane.leave()
-	clientLane := q.byClient[maphash.Comparable(q.seed, key)%laneCount]
-	if !clientLane.enter(deadline) {
-		return ErrBusy
-	}
-	defer clientLane.leave()
+	return q.byLogin.inTurn(login{key, name}, deadline, func() error {
+		return q.byClient.inTurn(key, deadline, func() error { return q.work(deadline, matches) })
+	})
+}
+
+func (q *hashQueue) work(deadline *time.Timer, matches func() bool) error {
 	if !q.workers.enter(deadline) {
 		return ErrBusy
 	}
-
 	start := time.Now()
 	if !matches() {
 		time.AfterFunc(restFactor*time.Since(start), q.workers.leave)
@@ -68,6 +56,44 @@ func (q *hashQueue) run(client netip.Addr, name string, matches func() bool) err
 	}
 	q.workers.leave()
 	return nil
+}
+
+// lanes has a turnstile for each key that somebody is waiting on.
+type lanes[K comparable] struct {
+	mu   sync.Mutex
+	open map[K]*lane
+}
+
+type lane struct {
+	turnstile
+	users int
+}
+
+func (l *lanes[K]) inTurn(key K, deadline *time.Timer, do func() error) error {
+	mine := l.addUsers(key, 1)
+	defer l.addUsers(key, -1)
+	if !mine.enter(deadline) {
+		return ErrBusy
+	}
+	defer mine.leave()
+	return do()
+}
+
+func (l *lanes[K]) addUsers(key K, n int) *lane {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.open == nil {
+		l.open = map[K]*lane{}
+	}
+	found := l.open[key]
+	if found == nil {
+		found = &lane{turnstile: make(turnstile, 1)}
+		l.open[key] = found
+	}
+	if found.users += n; found.users == 0 {
+		delete(l.open, key)
+	}
+	return found
 }
 
 type turnstile chan struct{}
