@@ -20,11 +20,11 @@ func appendTarget(b []byte, target string, format Format) []byte {
 	scheme, rest := splitScheme(target)
 	b = appendText(b, scheme, end, format)
 
-	n := indexByteOf(rest, '?', ';', '#')
+	n := partLength(rest, ';')
 	b, rest = appendText(b, rest[:n], end, format), rest[n:]
 	// rest starts with a separator.
 	for hiding := false; rest != "" && len(b) <= end; {
-		n = 1 + indexByteOf(rest[1:], '&', ';', '?')
+		n = 1 + parameterLength(rest[1:])
 		parameter := rest[:n]
 		rest = rest[n:]
 		// To most servers only & ends a value, so a hidden one may go on.
@@ -96,15 +96,15 @@ func appendReferer(b []byte, referer string, format Format) []byte {
 	end := len(b) + maxReferer
 	scheme, rest := splitScheme(referer)
 	b = appendText(b, scheme, end, format)
-	return appendText(b, rest[:indexByteOf(rest, '?', ';', '#')], end, format)
+	return appendText(b, rest[:partLength(rest, ';')], end, format)
 }
 
 // splitScheme returns a URL's "scheme://", if any, and the rest from its host on.
 func splitScheme(url string) (scheme, rest string) {
-	n := indexByteOf(url, '/', '?', '#')
+	n := partLength(url, '/')
 	if n > 0 && url[n-1] == ':' && strings.HasPrefix(url[n:], "//") {
 		scheme, url = url[:n+2], url[n+2:]
-		n = indexByteOf(url, '/', '?', '#')
+		n = partLength(url, '/')
 	}
 	return scheme, url[n-len(withoutUserinfo(url[:n])):]
 }
@@ -116,10 +116,19 @@ func withoutUserinfo(authority string) string {
 	return authority[strings.LastIndexByte(authority, '@')+1:]
 }
 
-// indexByteOf returns the index of the first of these bytes, or the length of s.
-func indexByteOf(s string, a, b, c byte) int {
+// partLength counts the bytes before a query, a fragment or stop.
+func partLength(s string, stop byte) int {
 	for i := range len(s) {
-		if s[i] == a || s[i] == b || s[i] == c {
+		if c := s[i]; c == stop || c == '?' || c == '#' {
+			return i
+		}
+	}
+	return len(s)
+}
+
+func parameterLength(s string) int {
+	for i := range len(s) {
+		if c := s[i]; c == '&' || c == ';' || c == '?' || c == '#' {
 			return i
 		}
 	}

@@ -28,7 +28,7 @@ type Metrics struct {
 	mu     sync.Mutex
 	series map[labels]*Series
 	// dropped keeps the totals from falling when a series goes.
-	dropped Totals
+	dropped grandTotal
 }
 
 type labels struct{ route, service string }
@@ -91,7 +91,7 @@ func (m *Metrics) Retain(live []*Series) {
 
 // readAll shows visit each series that has been used, and returns the totals.
 // The reading is valid only during the call.
-func (m *Metrics) readAll(visit func(labels, *reading)) Totals {
+func (m *Metrics) readAll(visit func(labels, *reading)) grandTotal {
 	m.mu.Lock()
 	all := slices.Collect(maps.Values(m.series))
 	totals := m.dropped

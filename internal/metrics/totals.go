@@ -5,51 +5,51 @@ type Counts struct {
 	Requests int64 `json:"requests"`
 	// ClientErrors were answered with 4xx.
 	ClientErrors int64 `json:"client_errors"`
-	// Errors were answered with 5xx, or failed with no error status to show for it.
-	Errors int64 `json:"errors"`
+	// ServerErrors were answered with 5xx, or failed with no status to show for it.
+	ServerErrors int64 `json:"server_errors"`
 }
 
 // Totals cover all the requests of this process, and never fall.
 type Totals struct {
 	Counts
-	Express  int64 `json:"express"`
-	Standard int64 `json:"standard"`
-	Retries  int64 `json:"retries"`
 	BytesIn  int64 `json:"bytes_in"`
 	BytesOut int64 `json:"bytes_out"`
-	// Latency[i] counts the requests above bound i-1, up to bound i. The last
-	// one has no upper bound.
-	Latency [bucketCount]int64 `json:"latency"`
+	// Latency is in rising order. Timed also counts the requests that were
+	// slower than its last bound.
+	Latency []Bucket `json:"latency"`
+	Timed   int64    `json:"timed"`
 }
 
-// RouteTraffic is the part of the totals that one route gave to one service.
+// Bucket counts all the requests that took at most Seconds.
+type Bucket struct {
+	Seconds float64 `json:"le"`
+	Count   int64   `json:"count"`
+}
+
+// RouteTraffic is what one route has given to one service.
 type RouteTraffic struct {
 	Route   string `json:"route"`
 	Service string `json:"service"`
 	Counts
 }
 
-// Traffic is what the status page draws. Rates come from two readings.
-type Traffic struct {
-	Totals
-	// LatencyBounds are in seconds.
-	LatencyBounds [boundCount]float64 `json:"latency_bounds"`
-	// Routes lists those that have had a request, in no order.
-	Routes []RouteTraffic `json:"routes"`
+// Totals reads the counters, at a small fraction of the cost of a scrape.
+func (m *Metrics) Totals() Totals {
+	sum := m.readAll(func(labels, *reading) {})
+	t := Totals{Counts: sum.Counts, BytesIn: sum.bytesIn, BytesOut: sum.bytesOut}
+	t.Latency, t.Timed = cumulate(&sum.buckets)
+	return t
 }
 
-// Traffic reads the counters, at a small fraction of the cost of a scrape.
-func (m *Metrics) Traffic() Traffic {
-	t := Traffic{Routes: []RouteTraffic{}}
-	for i, bound := range latencyBounds {
-		t.LatencyBounds[i] = bound.Seconds()
-	}
-	t.Totals = m.readAll(func(key labels, r *reading) {
+// ByRoute lists, in no order, the series that have had a request.
+func (m *Metrics) ByRoute() []RouteTraffic {
+	routes := []RouteTraffic{}
+	m.readAll(func(key labels, r *reading) {
 		route := RouteTraffic{Route: key.route, Service: key.service}
 		route.count(r)
-		t.Routes = append(t.Routes, route)
+		routes = append(routes, route)
 	})
-	return t
+	return routes
 }
 
 func (c *Counts) count(r *reading) {
@@ -59,26 +59,41 @@ func (c *Counts) count(r *reading) {
 		case o.code >= 400 && o.code < 500:
 			c.ClientErrors += o.count
 		case o.code >= 500 || o.cause != "":
-			c.Errors += o.count
+			c.ServerErrors += o.count
 		}
 	}
 }
 
-func (t *Totals) add(r *reading) {
+// grandTotal adds up the readings of many series.
+type grandTotal struct {
+	Counts
+	express, standard, bytesIn, bytesOut int64
+	buckets                              [bucketCount]int64
+}
+
+func (t *grandTotal) add(r *reading) {
 	t.count(r)
 	for _, o := range r.outcomes {
 		switch {
 		case o.code == codeTCP:
 		case o.express:
-			t.Express += o.count
+			t.express += o.count
 		default:
-			t.Standard += o.count
+			t.standard += o.count
 		}
 	}
-	t.Retries += r.retries
-	t.BytesIn += r.bytesIn
-	t.BytesOut += r.bytesOut
+	t.bytesIn += r.bytesIn
+	t.bytesOut += r.bytesOut
 	for i, n := range r.buckets {
-		t.Latency[i] += n
+		t.buckets[i] += n
 	}
+}
+
+func cumulate(counts *[bucketCount]int64) (buckets []Bucket, total int64) {
+	buckets = make([]Bucket, boundCount)
+	for i, bound := range latencyBounds {
+		total += counts[i]
+		buckets[i] = Bucket{bound.Seconds(), total}
+	}
+	return buckets, total + counts[boundCount]
 }

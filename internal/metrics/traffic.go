@@ -80,8 +80,8 @@ func (c *trafficCollector) Collect(out chan<- prometheus.Metric) {
 		c.bytesOut.send(out, float64(r.bytesOut), key.route, key.service)
 		c.sendDuration(out, key, r)
 	})
-	c.carriers.send(out, float64(totals.Express), "express")
-	c.carriers.send(out, float64(totals.Standard), "standard")
+	c.carriers.send(out, float64(totals.express), "express")
+	c.carriers.send(out, float64(totals.standard), "standard")
 }
 
 // variant is a family with the value of its third label, if it has one.
@@ -110,17 +110,15 @@ func (c *trafficCollector) countOutcomes(counts map[variant]int64, r *reading) {
 }
 
 func (c *trafficCollector) sendDuration(out chan<- prometheus.Metric, key labels, r *reading) {
-	var count uint64
-	buckets := make(map[float64]uint64, boundCount)
-	for i, n := range r.buckets {
-		count += uint64(n)
-		if i < boundCount {
-			buckets[latencyBounds[i].Seconds()] = count
-		}
+	buckets, total := cumulate(&r.buckets)
+	if total == 0 {
+		return
 	}
-	if count > 0 {
-		out <- prometheus.MustNewConstHistogram(c.duration, count, float64(r.micros)/1e6, buckets, key.route, key.service)
+	counts := make(map[float64]uint64, len(buckets))
+	for _, b := range buckets {
+		counts[b.Seconds] = uint64(b.Count)
 	}
+	out <- prometheus.MustNewConstHistogram(c.duration, uint64(total), float64(r.micros)/1e6, counts, key.route, key.service)
 }
 
 // grpcName spells a status as gRPC's own metrics do.

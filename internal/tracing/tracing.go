@@ -10,14 +10,12 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdk "go.opentelemetry.io/otel/sdk/trace"
@@ -35,15 +33,15 @@ const (
 // Config says where spans go.
 type Config struct {
 	// Endpoint is the collector's URL. Without a path, /v1/traces is added.
+	// If it is empty, the OTEL_EXPORTER_OTLP_* variables apply.
 	Endpoint string
 	// Headers go with each export, for the collector's authentication.
 	Headers map[string]string
 	// Sample is the share, from 0 to 1, of new traces that are recorded. A
 	// request that is already part of a trace follows its caller's choice.
 	Sample float64
-	// ServiceName is "edge" if empty.
-	ServiceName string
-	Version     string
+	// ServiceName and Version name this edge in its spans.
+	ServiceName, Version string
 }
 
 // Tracer starts spans.
@@ -55,26 +53,16 @@ type Tracer struct {
 // New returns a tracer, without contacting the collector. It tells log when
 // exports begin to fail.
 func New(cfg Config, log *slog.Logger) (*Tracer, error) {
-	endpoint, err := url.Parse(cfg.Endpoint)
-	if err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" {
-		return nil, fmt.Errorf("tracing: endpoint %q is not an http or https URL", cfg.Endpoint)
-	}
-	if endpoint.Path == "" || endpoint.Path == "/" {
-		endpoint.Path = "/v1/traces"
-	}
-	options := []otlptracehttp.Option{otlptracehttp.WithEndpointURL(endpoint.String())}
-	if len(cfg.Headers) > 0 {
-		options = append(options, otlptracehttp.WithHeaders(cfg.Headers))
-	}
-	exporter, err := otlptracehttp.New(context.Background(), options...)
+	client, err := newCollector(cfg, log)
 	if err != nil {
 		return nil, fmt.Errorf("tracing: %w", err)
 	}
-	if cfg.ServiceName == "" {
-		cfg.ServiceName = "edge"
+	exporter, err := otlptrace.New(context.Background(), client)
+	if err != nil {
+		return nil, fmt.Errorf("tracing: %w", err)
 	}
 	provider := sdk.NewTracerProvider(
-		sdk.WithBatcher(&reportingExporter{SpanExporter: exporter, log: log}, sdk.WithBatchTimeout(batchDelay)),
+		sdk.WithBatcher(exporter, sdk.WithBatchTimeout(batchDelay)),
 		sdk.WithSampler(sdk.ParentBased(sdk.TraceIDRatioBased(cfg.Sample))),
 		sdk.WithResource(resource.NewSchemaless(
 			attribute.String("service.name", cfg.ServiceName),
@@ -87,22 +75,6 @@ func New(cfg Config, log *slog.Logger) (*Tracer, error) {
 // Close sends the spans that have ended, waiting no longer than ctx lasts.
 // Those that end later are lost.
 func (t *Tracer) Close(ctx context.Context) error { return t.provider.Shutdown(ctx) }
-
-// reportingExporter keeps errors from OpenTelemetry's global handler, which
-// would print every one straight to standard error.
-type reportingExporter struct {
-	sdk.SpanExporter
-	log     *slog.Logger
-	failing atomic.Bool
-}
-
-func (e *reportingExporter) ExportSpans(ctx context.Context, spans []sdk.ReadOnlySpan) error {
-	err := e.SpanExporter.ExportSpans(ctx, spans)
-	if wasFailing := e.failing.Swap(err != nil); err != nil && !wasFailing {
-		e.log.Warn("spans cannot be exported, dropping them", "error", err)
-	}
-	return nil
-}
 
 // Span is one request's time in edge.
 type Span struct {
