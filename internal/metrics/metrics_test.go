@@ -96,11 +96,14 @@ func TestRequestsAreCountedAcrossStripes(t *testing.T) {
 	)
 }
 
-func TestTunnelsHaveNoLatency(t *testing.T) {
+func TestTunnelsHaveBytesButNoLatency(t *testing.T) {
 	m := New()
 	m.Series("db", "db").Observe(0, answered(codeTCP, time.Hour))
 	m.Series("/ws", "web").Observe(0, answered(101, time.Hour))
+	// A tunnel that another process opened is never observed in this one.
+	m.Series("/adopted", "web").AddBytes(0, 3, 4)
 	expect(t, m,
+		`edge_sent_bytes_total{route="/adopted",service="web"} 4`,
 		`edge_tcp_connections_total{route="db",service="db"} 1`,
 		`edge_requests_total{code="101",route="/ws",service="web"} 1`,
 		`edge_carrier_requests_total{carrier="standard"} 1`,

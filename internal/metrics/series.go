@@ -8,7 +8,7 @@ import (
 	"edge/internal/stripe"
 )
 
-// Request is what is counted of one finished request.
+// Request is what is counted of a finished request, or of a tunnel that has opened.
 type Request struct {
 	// Code is the HTTP status, or 0 for a connection of a TCP listener.
 	Code int
@@ -87,11 +87,7 @@ func newSeries(key labels) *Series {
 
 // Observe counts a request. It does not keep r.
 func (s *Series) Observe(id stripe.ID, r *Request) {
-	c := s.cells[id].Load()
-	if c == nil {
-		s.cells[id].CompareAndSwap(nil, new(cell))
-		c = s.cells[id].Load()
-	}
+	c := s.cell(id)
 	c.tally(outcomeOf(r)).count.Add(1)
 	if r.Code != codeTCP && r.Code != http.StatusSwitchingProtocols {
 		bucket := 0
@@ -104,6 +100,21 @@ func (s *Series) Observe(id stripe.ID, r *Request) {
 	addPositive(&c.bytesIn, r.BytesIn)
 	addPositive(&c.bytesOut, r.BytesOut)
 	addPositive(&c.retries, int64(r.Retries))
+}
+
+// AddBytes counts what a tunnel carries, which is observed when it opens.
+func (s *Series) AddBytes(id stripe.ID, in, out int64) {
+	c := s.cell(id)
+	addPositive(&c.bytesIn, in)
+	addPositive(&c.bytesOut, out)
+}
+
+func (s *Series) cell(id stripe.ID) *cell {
+	if c := s.cells[id].Load(); c != nil {
+		return c
+	}
+	s.cells[id].CompareAndSwap(nil, new(cell))
+	return s.cells[id].Load()
 }
 
 func addPositive(sum *atomic.Int64, n int64) {
@@ -152,13 +163,14 @@ type outcomeCount struct {
 }
 
 // read overwrites r, and reports whether the series has been used.
-func (s *Series) read(r *reading) bool {
+func (s *Series) read(r *reading) (used bool) {
 	*r = reading{outcomes: r.outcomes[:0]}
 	for i := range s.cells {
 		c := s.cells[i].Load()
 		if c == nil {
 			continue
 		}
+		used = true
 		r.micros += c.micros.Load()
 		r.bytesIn += c.bytesIn.Load()
 		r.bytesOut += c.bytesOut.Load()
@@ -170,5 +182,5 @@ func (s *Series) read(r *reading) bool {
 			r.outcomes = append(r.outcomes, outcomeCount{t.outcome, t.count.Load()})
 		}
 	}
-	return len(r.outcomes) > 0
+	return used
 }

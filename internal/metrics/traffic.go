@@ -53,7 +53,7 @@ func newTrafficCollector(m *Metrics) *trafficCollector {
 	c.requests = c.counter("edge_requests_total", "Finished HTTP requests, by status.", "route", "service", "code")
 	c.errors = c.counter("edge_errors_total", "Requests and TCP connections that edge refused or could not complete, by cause.", "route", "service", "cause")
 	c.grpc = c.counter("edge_grpc_responses_total", "Finished gRPC calls, by gRPC status.", "route", "service", "grpc_code")
-	c.tcp = c.counter("edge_tcp_connections_total", "Finished connections of TCP listeners.", "route", "service")
+	c.tcp = c.counter("edge_tcp_connections_total", "Connections of TCP listeners.", "route", "service")
 	c.retries = c.counter("edge_retries_total", "Further attempts after a failed one.", "route", "service")
 	c.bytesIn = c.counter("edge_received_bytes_total", "Bytes received from clients in bodies and tunnels.", "route", "service")
 	c.bytesOut = c.counter("edge_sent_bytes_total", "Bytes sent to clients in bodies and tunnels.", "route", "service")
