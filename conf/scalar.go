@@ -92,7 +92,7 @@ func (d *decoder) convert(text string, s slot) (err error) {
 	if text == "" && f.NonEmpty {
 		return errors.New("is empty")
 	}
-	if f.Enum != nil {
+	if len(f.Enum) > 0 {
 		if text, err = d.word(text, f.Enum); err != nil {
 			return err
 		}

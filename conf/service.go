@@ -81,15 +81,15 @@ type Settings struct {
 	// Rests an endpoint whose requests keep failing. It never empties a service.
 	Ejection Ejection `yaml:"ejection"`
 	// The time over which a new or recovered endpoint grows to its full share.
-	SlowStart time.Duration `yaml:"slow_start"`
+	SlowStart time.Duration `yaml:"slow_start" default:"0s"`
 	// How long a request waits for an endpoint when none is usable.
-	Hold time.Duration `yaml:"hold"`
+	Hold time.Duration `yaml:"hold" default:"0s"`
 	// Further tries, each on another endpoint, where that is safe. `0` turns retries off.
 	Retries int `yaml:"retries" default:"2" max:"10"`
 	// Retries as a share of requests, so that they cannot multiply an overload.
 	RetryBudget float64 `yaml:"retry_budget" default:"0.2" min:"0.001" max:"10"`
 	// Requests that may be in flight at once. `0` is no limit.
-	MaxInFlight int `yaml:"max_in_flight"`
+	MaxInFlight int `yaml:"max_in_flight" default:"0"`
 	// Where requests beyond `max_in_flight` wait.
 	Queue Queue `yaml:"queue"`
 	// How long a departed endpoint's connections stay open.
