@@ -161,9 +161,13 @@ func (m *membership) settle() time.Time {
 		othersServe = othersServe || mb.condition() == Ready
 	}
 	for _, mb := range m.ordered() {
-		m.advanceStart(mb, othersServe)
-		m.noteState(mb)
-		if m.advanceDeparture(mb) {
+		// One that was restored and at once dropped by its source never served.
+		unseen := mb.state == "" && !mb.listed
+		if !unseen {
+			m.advanceStart(mb, othersServe)
+			m.noteState(mb)
+		}
+		if unseen || m.advanceDeparture(mb) {
 			delete(m.members, mb.key)
 			m.sorted = nil
 		}
