@@ -1,0 +1,221 @@
+package consul
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+)
+
+// directLimit is how many services of a datacenter get a blocking query each.
+// With more, or with a Feed, all of them share the queries of a cluster.
+const directLimit = 6
+
+// catalog keeps the services of one datacenter that someone has asked for up to date.
+type catalog struct {
+	client     *Client
+	datacenter string
+
+	// mu also guards the entries, the cluster and the feeds. Subscribers are called with it held.
+	mu      sync.Mutex
+	entries map[string][]*entry // by service; one for each filter
+	count   int
+	feeds   map[*Feed]struct{}
+	cluster *cluster // nil while each entry has its own query
+}
+
+// entry is one service as seen through one filter.
+type entry struct {
+	service     string
+	query       query
+	subscribers map[*subscriber]struct{}
+	stopWatch   context.CancelFunc // nil without a query of its own
+	removed     bool
+
+	listing    Listing
+	answered   bool
+	index      uint64
+	doubt      doubt
+	doubtTimer *time.Timer
+
+	fetchState
+}
+
+// Listing is the latest about one service.
+type Listing struct {
+	Service string
+	// Instances must not be changed.
+	Instances []Instance
+	// AfterOutage says that Consul may not have all its registrations back. A
+	// Listing without it follows when DoubtWindow has passed.
+	AfterOutage bool
+	// Err is set while Consul fails to answer. Instances then means nothing.
+	Err error
+}
+
+type subscriber struct {
+	entry  *entry
+	notify func(Listing)
+}
+
+func newCatalog(c *Client, datacenter string) *catalog {
+	return &catalog{client: c, datacenter: datacenter, entries: map[string][]*entry{}, feeds: map[*Feed]struct{}{}}
+}
+
+// subscribe has s notified of each change, and at once if there is an answer.
+func (c *catalog) subscribe(s *subscriber, service, filter string) {
+	if i := slices.IndexFunc(c.entries[service], func(e *entry) bool { return e.query.filter == filter }); i >= 0 {
+		s.entry = c.entries[service][i]
+	} else {
+		s.entry = c.add(service, filter)
+	}
+	s.entry.subscribers[s] = struct{}{}
+	if s.entry.answered || s.entry.listing.Err != nil {
+		s.notify(s.entry.listing)
+	}
+}
+
+func (c *catalog) add(service, filter string) *entry {
+	e := &entry{
+		service:     service,
+		query:       query{path: "/v1/health/service/" + service, datacenter: c.datacenter, filter: filter},
+		subscribers: map[*subscriber]struct{}{},
+		listing:     Listing{Service: service},
+	}
+	c.entries[service] = append(c.entries[service], e)
+	c.count++
+	switch {
+	case c.cluster != nil:
+		c.cluster.adopt(e)
+	case c.count > directLimit:
+		c.share()
+	default:
+		c.watchDirectly(e)
+	}
+	return e
+}
+
+func (c *catalog) unsubscribe(s *subscriber) {
+	e := s.entry
+	delete(e.subscribers, s)
+	if len(e.subscribers) > 0 || e.removed {
+		return
+	}
+	e.removed = true
+	e.endWatch()
+	if e.doubtTimer != nil {
+		e.doubtTimer.Stop()
+	}
+	c.client.outage.forget(&e.query)
+	// A copy, since a caller further up may be ranging over the list.
+	c.entries[e.service] = slices.DeleteFunc(slices.Clone(c.entries[e.service]), func(other *entry) bool { return other == e })
+	if len(c.entries[e.service]) == 0 {
+		delete(c.entries, e.service)
+	}
+	c.count--
+	c.stopIfUnused()
+}
+
+func (c *catalog) stopIfUnused() {
+	if c.cluster != nil && c.count == 0 && len(c.feeds) == 0 {
+		c.cluster.stop()
+		c.cluster = nil
+	}
+}
+
+func (c *catalog) watchDirectly(e *entry) {
+	ctx, cancel := context.WithCancel(c.client.ctx)
+	e.stopWatch = cancel
+	q := e.query
+	go watch(ctx, c.client, &q, fetchSlice[serviceEntry], func(a answer[[]serviceEntry]) {
+		c.whileLive(ctx, func() { c.apply(e, a) })
+	})
+}
+
+func (e *entry) endWatch() {
+	if e.stopWatch != nil {
+		e.stopWatch()
+		e.stopWatch = nil
+	}
+}
+
+// whileLive runs f under the lock, unless the watch that it is for has been stopped.
+func (c *catalog) whileLive(ctx context.Context, f func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if ctx.Err() == nil {
+		f()
+	}
+}
+
+// share moves every entry to the cluster's queries.
+func (c *catalog) share() {
+	if c.cluster != nil {
+		return
+	}
+	for e := range c.all {
+		e.endWatch()
+	}
+	c.cluster = startCluster(c)
+}
+
+func (c *catalog) all(yield func(*entry) bool) {
+	for _, entries := range c.entries {
+		for _, e := range entries {
+			if !yield(e) {
+				return
+			}
+		}
+	}
+}
+
+// apply takes an answer about e, and tells the subscribers if it is news.
+func (c *catalog) apply(e *entry, a answer[[]serviceEntry]) {
+	if a.err != nil {
+		e.fail(a.err)
+		return
+	}
+	recovered := e.listing.Err != nil
+	if recovered || a.index < e.index {
+		e.doubt.raise(c.client)
+	}
+	instances := readInstances(a.list)
+	changed := !e.answered || recovered || !slices.EqualFunc(instances, e.listing.Instances, Instance.equal)
+	e.answered, e.index = true, a.index
+	e.listing.Instances, e.listing.Err = instances, nil
+	e.remember(a.list)
+	if c.updateDoubt(e) || changed {
+		e.publish()
+	}
+}
+
+// updateDoubt reports whether the listing's AfterOutage changed, and sees to it that it ends.
+func (c *catalog) updateDoubt(e *entry) bool {
+	left := e.doubt.left(c.client)
+	if left > 0 && e.doubtTimer == nil {
+		e.doubtTimer = time.AfterFunc(left, func() {
+			c.whileLive(c.client.ctx, func() {
+				e.doubtTimer = nil
+				if !e.removed && e.listing.Err == nil && c.updateDoubt(e) {
+					e.publish()
+				}
+			})
+		})
+	}
+	was := e.listing.AfterOutage
+	e.listing.AfterOutage = left > 0
+	return e.listing.AfterOutage != was
+}
+
+func (e *entry) fail(err error) {
+	if old := e.listing.Err; old == nil || old.Error() != err.Error() {
+		e.listing.Err = err
+		e.publish()
+	}
+}
+
+func (e *entry) publish() {
+	for s := range e.subscribers {
+		s.notify(e.listing)
+	}
+}

@@ -1,0 +1,163 @@
+package consul
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/consul/api"
+	"golang.org/x/sync/errgroup"
+)
+
+// When an instance without checks joins or leaves, or one registers again on
+// another port, a cluster's three answers stay the same and only their indexes
+// move. A sweep finds such changes by looking at every service.
+
+const (
+	// The checks take longer to arrive than the names. A sweep gives them this
+	// long to explain an index, which saves nearly all sweeps that would find nothing.
+	explainWait         = time.Millisecond
+	explainWaitPerCheck = 30 * time.Microsecond
+	// restFactor keeps sweeps to a quarter of the time, unless that would delay
+	// the next by more than the refresh interval.
+	restFactor = 3
+)
+
+type sweepState struct {
+	moved     chan struct{}
+	latest    uint64 // the highest index that may hide a change
+	explained uint64 // the highest index that came with a difference, or was swept
+}
+
+func (s *sweepState) request(index uint64) {
+	s.latest = max(s.latest, index)
+	select {
+	case s.moved <- struct{}{}:
+	default:
+	}
+}
+
+func (cl *cluster) sweepLoop() {
+	for cl.awaitSweep() {
+		start := time.Now()
+		cl.sweepOnce()
+		sleep(cl.ctx, min(restFactor*time.Since(start), cl.client.refresh))
+	}
+}
+
+// awaitSweep returns soon after an index has moved without a difference, and a
+// refresh interval after one has moved with one. It is false when the cluster stops.
+func (cl *cluster) awaitSweep() bool {
+	var due <-chan time.Time
+	for {
+		select {
+		case <-cl.ctx.Done():
+			return false
+		case <-due:
+			return true
+		case <-cl.sweep.moved:
+		}
+		if due == nil {
+			due = time.After(cl.client.refresh)
+		}
+		if wait, unexplained := cl.unexplained(); unexplained && sleep(cl.ctx, wait) {
+			if _, unexplained = cl.unexplained(); unexplained {
+				return true
+			}
+		}
+	}
+}
+
+func (cl *cluster) unexplained() (wait time.Duration, unexplained bool) {
+	cl.mu.Lock()
+	defer cl.mu.Unlock()
+	return explainWait + explainWaitPerCheck*time.Duration(len(cl.checks.items)), cl.sweep.latest > cl.sweep.explained
+}
+
+// sweepOnce asks each node or each service, whichever are fewer.
+func (cl *cluster) sweepOnce() {
+	cl.mu.Lock()
+	cl.sweep.explained = max(cl.sweep.explained, cl.sweep.latest)
+	nodes := slices.Collect(maps.Keys(cl.nodes.items))
+	byNode := len(nodes) < cl.count
+	cl.mu.Unlock()
+
+	var found census
+	if byNode {
+		found = cl.takeCensus(nodes)
+	}
+	drained := make(chan struct{})
+	cl.whileLive(cl.ctx, func() {
+		for e := range cl.all {
+			if found == nil || cl.outdated(e, found[e.service]) {
+				cl.queue.push(e, routine)
+			}
+		}
+		cl.queue.drained = drained
+		cl.dispatch()
+	})
+	select {
+	case <-drained:
+	case <-cl.ctx.Done():
+	}
+}
+
+// census holds the ModifyIndex of every instance, by service.
+type census map[string]map[place]uint64
+
+// takeCensus returns nil if any node could not be read.
+func (cl *cluster) takeCensus(nodes []string) census {
+	var mu sync.Mutex
+	found := census{}
+	group, ctx := errgroup.WithContext(cl.ctx)
+	group.SetLimit(fetchers - 1)
+	for _, node := range nodes {
+		group.Go(func() error {
+			services, err := cl.servicesOn(ctx, node)
+			mu.Lock()
+			defer mu.Unlock()
+			for _, s := range services {
+				if found[s.Service] == nil {
+					found[s.Service] = map[place]uint64{}
+				}
+				found[s.Service][place{node, s.ID}] = s.ModifyIndex
+			}
+			return err
+		})
+	}
+	if group.Wait() != nil {
+		return nil
+	}
+	return found
+}
+
+type nodeService struct {
+	ID, Service string
+	ModifyIndex uint64
+}
+
+func (cl *cluster) servicesOn(ctx context.Context, node string) (map[string]nodeService, error) {
+	var body struct{ Services map[string]nodeService }
+	err := cl.client.call(ctx, func(options *api.QueryOptions) error {
+		options.Datacenter = cl.datacenter
+		_, err := cl.client.api.Raw().Query("/v1/catalog/node/"+node, &body, options)
+		return err
+	})
+	return body.Services, err
+}
+
+// outdated reports whether e's last answer disagrees with the registered instances.
+func (cl *cluster) outdated(e *entry, registered map[place]uint64) bool {
+	for _, index := range registered {
+		if index > e.index {
+			return true
+		}
+	}
+	instanceGone := func(p place) bool { return registered[p] == 0 }
+	// A fetch can see a check, such as maintenance, that came and went between two answers about the checks.
+	checkGone := func(key checkKey) bool { return cl.checks.items[key] == checkVersion{} }
+	// What a fetch under way will bring is not known yet.
+	return e.fetching || slices.ContainsFunc(e.places, instanceGone) || slices.ContainsFunc(e.failing, checkGone)
+}
