@@ -55,13 +55,7 @@ func (c *Child) Move(payload []byte, sockets ...syscall.Conn) error {
 	case <-c.silent:
 		return errNoTaker
 	}
-	// Merely to stop waiting could leave both processes serving the connection.
-	// Once this end is shut for reading, the child's answer either has arrived
-	// or cannot be sent, and without sending it the child does not read.
-	overdue := time.AfterFunc(patience, func() {
-		_ = c.channel.conn.CloseRead()
-		_ = c.channel.conn.CloseWrite()
-	})
+	overdue := time.AfterFunc(patience, c.giveUp)
 	defer overdue.Stop()
 
 	id, verdict := c.moves.add()
@@ -78,4 +72,13 @@ func (c *Child) Move(payload []byte, sockets ...syscall.Conn) error {
 		c.moves.settle(id, errNoTaker)
 		return <-verdict
 	}
+}
+
+// giveUp ends the handover. Merely to stop waiting could leave both processes
+// serving a connection. Once this end is shut for reading, the child's answer
+// either has arrived or cannot be sent, and without sending it the child does
+// not read.
+func (c *Child) giveUp() {
+	_ = c.channel.conn.CloseRead()
+	_ = c.channel.conn.CloseWrite()
 }

@@ -63,8 +63,7 @@ func (p *Parent) Ready(release string, sockets *Sockets) error {
 func (p *Parent) AwaitCommit() (state []byte, parentAlive bool) { return p.await(kindCommit) }
 
 // Adopter prepares to serve a connection that the parent offers, without
-// reading it. If it returns no error it has taken the files, and start begins
-// to serve them.
+// reading it. The files are its own once start is called, which begins to serve them.
 type Adopter func(payload []byte, files []*os.File) (start func(), err error)
 
 // Adopt takes the parent's connections, in the background, until it has exited or Close is called.
@@ -96,6 +95,7 @@ func (p *Parent) answer(f frame, adopt Adopter) bool {
 		return p.channel.send(frame{kind: kindRefused, id: f.id, payload: []byte(err.Error())}) == nil
 	}
 	if p.channel.send(frame{kind: kindMoved, id: f.id}) != nil {
+		closeAll(f.files)
 		return false
 	}
 	start()
