@@ -107,14 +107,14 @@ func TestReloadLeavesAnOrderUnderWay(t *testing.T) {
 
 func TestCertificateThatIsDueIsRenewedAtStart(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "renew.test", 2*time.Second)
+	s := newSite(t, "renew.test", 7*time.Second)
 	m := s.nextManager(t)
 	m.Start()
 	first := s.awaitCertificate(t)
 	m.Retire(t.Context())
 
 	m = s.nextManager(t)
-	time.Sleep(time.Until(first.NotAfter))
+	time.Sleep(time.Until(first.NotAfter) - time.Second) // into the last third of its life
 	m.Start()
 	eventually(t, "the renewal", func() bool { return m.Certificates()[0].NotAfter.After(first.NotAfter) })
 }
