@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -55,7 +56,9 @@ type Conn struct {
 	group  *Group
 	socket Socket
 	shard  *shard
-	waker  atomic.Pointer[func()]
+
+	wakeMu sync.Mutex
+	waker  func()
 
 	// word is the State and, above it, the microsecond of sock.Uptime since
 	// which edge has waited for the client, or 0. One swap changes both.
@@ -95,6 +98,9 @@ func (c *Conn) State() State {
 	return state
 }
 
+// Cut reports whether the tracker has closed the connection.
+func (c *Conn) Cut() bool { return c.State() == closed }
+
 // Order returns what is wanted of the connection now.
 func (c *Conn) Order() Order {
 	switch t := c.group.tracker; {
@@ -108,12 +114,19 @@ func (c *Conn) Order() Order {
 }
 
 // OnOrder has wake, which must not block, called whenever Order may have
-// changed. The caller looks at Order afterwards, for what came before.
-func (c *Conn) OnOrder(wake func()) { c.waker.Store(&wake) }
+// changed. The caller looks at Order afterwards, for what came before. Once it
+// returns, the function that it replaces is no longer running.
+func (c *Conn) OnOrder(wake func()) {
+	c.wakeMu.Lock()
+	defer c.wakeMu.Unlock()
+	c.waker = wake
+}
 
 func (c *Conn) wake() {
-	if wake := c.waker.Load(); wake != nil {
-		(*wake)()
+	c.wakeMu.Lock()
+	defer c.wakeMu.Unlock()
+	if c.waker != nil {
+		c.waker()
 	}
 }
 
@@ -125,7 +138,7 @@ func (c *Conn) CanMove() bool {
 func (c *Conn) closeIfSilent(drainBegan time.Duration) {
 	word := c.word.Load()
 	state, since := unpack(word)
-	if (state == New || state == Idle) && sock.Uptime()-max(since, drainBegan) >= Grace {
+	if (state == New || state == Idle) && sock.Uptime()-max(since, drainBegan) >= Grace && c.socket.BlockedSince() == 0 {
 		c.closeIfStill(word)
 	}
 }

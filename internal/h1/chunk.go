@@ -98,13 +98,13 @@ func (d *chunkDecoder) readTrailers(input []byte) (int, error) {
 	if d.trailers, err = parseFields(d.trailers, View(d.text)); err != nil {
 		return 0, err
 	}
-	d.trailers, d.state = d.trailers.AsTrailers(), atEnd
+	d.trailers, d.state = d.trailers.asTrailers(), atEnd
 	return size, nil
 }
 
-// AsTrailers drops the fields that would change framing, routing or the
+// asTrailers drops the fields that would change framing, routing or the
 // client's identity if a recipient merged them into the head (RFC 9110 §6.5.1).
-func (f Fields) AsTrailers() Fields {
+func (f Fields) asTrailers() Fields {
 	return slices.DeleteFunc(f, func(field Field) bool { return field.Kind != Other })
 }
 

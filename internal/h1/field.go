@@ -10,7 +10,6 @@
 package h1
 
 import (
-	"net/http"
 	"slices"
 	"strings"
 	"unsafe"
@@ -165,38 +164,6 @@ func (f *Fields) Remove(name string) {
 func (f *Fields) Set(name, value string) {
 	f.Remove(name)
 	f.Add(name, value)
-}
-
-// AddHeader appends the fields of a net/http header.
-func (f *Fields) AddHeader(header http.Header) {
-	for name, values := range header {
-		for _, value := range values {
-			f.Add(name, value)
-		}
-	}
-}
-
-// CopyTo adds the fields to a net/http header, with prefix before each name.
-// It copies their text, which net/http may keep, in one allocation.
-func (f Fields) CopyTo(header http.Header, prefix string) {
-	size := 0
-	for i := range f {
-		size += len(prefix) + len(f[i].Name) + len(f[i].Value)
-	}
-	text := make([]byte, 0, size)
-	values := make([]string, len(f))
-	for i := range f {
-		start := len(text)
-		text = append(append(text, prefix...), http.CanonicalHeaderKey(f[i].Name)...)
-		name := View(text[start:])
-		text = append(text, f[i].Value...)
-		values[i] = View(text[start+len(name):])
-		if earlier := header[name]; earlier != nil {
-			header[name] = append(earlier, values[i])
-		} else {
-			header[name] = values[i : i+1 : i+1]
-		}
-	}
 }
 
 // Append writes the fields in wire format.

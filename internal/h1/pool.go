@@ -27,7 +27,8 @@ type Conn struct {
 	// idleSince is the sock.Uptime at which it entered the pool, or 0 if it is new.
 	idleSince time.Duration
 	expires   time.Duration
-	// suspect is set after a response that might yet be followed by a stray body.
+	// suspect is set if stray bytes could have followed the last response unseen:
+	// a body where none belongs, or more than TLS or a large read has shown.
 	suspect bool
 }
 
@@ -86,7 +87,8 @@ func (p *Pool) put(id stripe.ID, conn *Conn, now time.Duration, last *Response) 
 	if now < time.Duration(p.habitEnds.Load()) {
 		keep = min(keep, time.Duration(p.habit.Load()))
 	}
-	conn.idleSince, conn.expires, conn.suspect = now, now+keep, last.Bodiless
+	conn.idleSince, conn.expires = now, now+keep
+	conn.suspect = last.Bodiless || last.Length > maxGathered || !conn.Plain()
 	conn.Rest()
 
 	s := &p.shards[id]

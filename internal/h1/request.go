@@ -110,7 +110,7 @@ func (r *Request) Interpret() error {
 // interpretTarget follows RFC 9112 §3.2. It lets through the bytes that the
 // grammar forbids and real clients send, such as "|" and UTF-8.
 func (r *Request) interpretTarget() error {
-	if r.Method == "" || tokenLength(r.Method) < len(r.Method) {
+	if !validName(r.Method) {
 		return errMethod
 	}
 	for i := range len(r.Target) {

@@ -32,6 +32,11 @@ type Response struct {
 
 var errStatusLine = malformed("the status line is not a version, a status of three digits and a reason")
 
+// Continue returns a 100.
+func Continue() *Response {
+	return &Response{Status: http.StatusContinue, Reason: "Continue", Length: Unknown, Bodiless: true}
+}
+
 // Reset empties the response and keeps its memory.
 func (r *Response) Reset() { *r = Response{Fields: r.Fields[:0], text: r.text[:0]} }
 

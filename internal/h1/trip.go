@@ -152,8 +152,7 @@ func (t *Trip) receive() error {
 		err := t.readHead()
 		switch {
 		case errors.Is(err, errNoContinue): // RFC 9110 §10.1.1: the endpoint may not know Expect
-			r.Reset()
-			r.Status, r.Reason, r.Length, r.Bodiless = http.StatusContinue, "Continue", Unknown, true
+			*r = *Continue()
 		case err != nil:
 			return err
 		case r.Status == http.StatusSwitchingProtocols && (r.Upgrade == "" || !HasElement(t.request.Upgrade, r.Upgrade)):

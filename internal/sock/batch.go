@@ -4,18 +4,13 @@ import (
 	"net"
 	"runtime"
 	"sync"
-	"time"
 )
-
-// closeWait bounds how long Close waits for the last writes to go.
-const closeWait = time.Second
 
 // Batcher merges writes that come close together. Go's HTTP/2 flushes nearly
 // every frame, and each flush would be a TLS record and a system call.
 type Batcher struct {
 	net.Conn
 	buffers *Buffers
-	done    chan struct{}
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -27,7 +22,7 @@ type Batcher struct {
 
 // NewBatcher starts a goroutine that writes to conn until Close.
 func NewBatcher(conn net.Conn, buffers *Buffers) *Batcher {
-	b := &Batcher{Conn: conn, buffers: buffers, done: make(chan struct{})}
+	b := &Batcher{Conn: conn, buffers: buffers}
 	b.changed.L = &b.mu
 	go b.send()
 	return b
@@ -56,7 +51,8 @@ func (b *Batcher) Write(p []byte) (int, error) {
 }
 
 func (b *Batcher) send() {
-	defer close(b.done)
+	// After an error too, since there may be no further Write to report it.
+	defer b.Conn.Close()
 	for b.awaitBytes() {
 		runtime.Gosched() // lets the streams that are ready add their frames
 
@@ -73,7 +69,6 @@ func (b *Batcher) send() {
 			b.err = err
 			b.changed.Broadcast()
 			b.mu.Unlock()
-			_ = b.Conn.Close() // the reader must learn of it, as there may be no further Write
 			return
 		}
 	}
@@ -88,15 +83,11 @@ func (b *Batcher) awaitBytes() bool {
 	return b.size > 0
 }
 
-// Close sends what is queued, if the peer takes it soon, and closes the connection.
+// Close has the connection closed once what is queued has gone, and does not wait for that.
 func (b *Batcher) Close() error {
 	b.mu.Lock()
+	defer b.mu.Unlock()
 	b.closing = true
 	b.changed.Broadcast()
-	b.mu.Unlock()
-	select {
-	case <-b.done:
-	case <-time.After(closeWait):
-	}
-	return b.Conn.Close()
+	return nil
 }

@@ -40,3 +40,26 @@ func (b *Buffers) put(buf *buffer) {
 		b.classes[class].Put(buf)
 	}
 }
+
+// Loan holds at most one buffer.
+type Loan struct {
+	From *Buffers
+	held *buffer
+}
+
+// AtLeast returns the buffer, or a larger one in its place.
+func (l *Loan) AtLeast(size int) []byte {
+	if l.held == nil || len(l.held.bytes) < size {
+		l.Return()
+		l.held = l.From.get(size)
+	}
+	return l.held.bytes
+}
+
+// Return gives the buffer back, if there is one.
+func (l *Loan) Return() {
+	if l.held != nil {
+		l.From.put(l.held)
+		l.held = nil
+	}
+}

@@ -72,35 +72,6 @@ func NewConn(socket Socket, peer netip.AddrPort) (*Conn, error) {
 	return c, nil
 }
 
-// Inherit returns a Conn on a copy of a socket that came from another process.
-func Inherit(socket syscall.Conn, peer netip.AddrPort) (*Conn, error) {
-	file, err := duplicate(socket)
-	if err != nil {
-		return nil, err
-	}
-	return NewConn(file, peer)
-}
-
-// duplicate goes through SyscallConn because File and Fd would put the socket,
-// which other processes share, in blocking mode.
-func duplicate(socket syscall.Conn) (*os.File, error) {
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return nil, fmt.Errorf("use socket: %w", err)
-	}
-	var copied int
-	var dupErr error
-	err = raw.Control(func(fd uintptr) {
-		if dupErr = unix.SetNonblock(int(fd), true); dupErr == nil {
-			copied, dupErr = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0)
-		}
-	})
-	if err := errors.Join(err, dupErr); err != nil {
-		return nil, fmt.Errorf("duplicate socket: %w", err)
-	}
-	return os.NewFile(uintptr(copied), "socket"), nil
-}
-
 func (c *Conn) Read(p []byte) (int, error) {
 	if len(p) == 0 {
 		return 0, nil

@@ -48,6 +48,26 @@ func NewListener(socket syscall.Conn) (*Listener, error) {
 	return l, nil
 }
 
+// duplicate goes through SyscallConn because File and Fd would put the socket,
+// which other processes share, in blocking mode.
+func duplicate(socket syscall.Conn) (*os.File, error) {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return nil, fmt.Errorf("use socket: %w", err)
+	}
+	var copied int
+	var dupErr error
+	err = raw.Control(func(fd uintptr) {
+		if dupErr = unix.SetNonblock(int(fd), true); dupErr == nil {
+			copied, dupErr = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0)
+		}
+	})
+	if err := errors.Join(err, dupErr); err != nil {
+		return nil, fmt.Errorf("duplicate socket: %w", err)
+	}
+	return os.NewFile(uintptr(copied), "socket"), nil
+}
+
 // prepare sets the options that accepted sockets inherit, which saves four
 // system calls for each of them.
 func (l *Listener) prepare(descriptor uintptr) {
@@ -109,6 +129,15 @@ func (l *Listener) take(listener uintptr) (*Conn, error) {
 
 func newAccepted(fd int, peer netip.AddrPort) (*Conn, error) {
 	return NewConn(os.NewFile(uintptr(fd), "socket"), peer)
+}
+
+// HasQueued reports whether a connection is waiting to be accepted.
+func (l *Listener) HasQueued() (queued bool) {
+	_ = l.raw.Control(func(fd uintptr) {
+		n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+		queued = err == nil && n > 0
+	})
+	return queued
 }
 
 // Crowded reports whether the process is down to the last eighth of its

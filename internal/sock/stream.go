@@ -3,7 +3,6 @@ package sock
 import (
 	"crypto/tls"
 	"errors"
-	"io"
 	"net"
 	"os"
 	"sync/atomic"
@@ -52,7 +51,11 @@ func (s *Stream) Plain() bool { return s.conn == net.Conn(s.socket) }
 // StartTLS puts TLS on the stream. The caller runs the handshake on the
 // connection that it gets, before the stream is used again.
 func (s *Stream) StartTLS(side func(net.Conn, *tls.Config) *tls.Conn, config *tls.Config) *tls.Conn {
-	secure := side(s.Detach(), config)
+	under := s.conn
+	if detached := s.Detach(); detached.pending != nil {
+		under = detached
+	}
+	secure := side(under, config)
 	s.conn = secure
 	return secure
 }
@@ -243,71 +246,3 @@ func (s *Stream) CloseWrite() error {
 
 // Close ends any TLS session in good order, and closes the socket.
 func (s *Stream) Close() error { return s.conn.Close() }
-
-// Linger closes once the peer has, or after wait. Closing with input unread
-// would send a reset, which can destroy the last response (RFC 9112 §9.6).
-func (s *Stream) Linger(wait time.Duration) {
-	err := s.CloseWrite()
-	for now, end := Uptime(), Uptime()+wait; now < end && (err == nil || errors.Is(err, ErrQuiet)); now = Uptime() {
-		s.Consume(len(s.Buffered()))
-		err = s.Fill(now, end-now)
-	}
-	_ = s.socket.Close()
-}
-
-// Detach returns an ordinary connection that begins with the buffered bytes.
-func (s *Stream) Detach() net.Conn {
-	pending := append([]byte(nil), s.Buffered()...)
-	s.Consume(len(pending))
-	s.Rest()
-	s.deadline = 0
-	_ = s.socket.SetReadDeadline(time.Time{})
-	if len(pending) == 0 {
-		return s.conn
-	}
-	return &replay{Conn: s.conn, pending: pending}
-}
-
-type replay struct {
-	net.Conn
-	pending []byte
-}
-
-func (r *replay) Read(p []byte) (int, error) {
-	if r.pending == nil {
-		return r.Conn.Read(p)
-	}
-	n := copy(p, r.pending)
-	if r.pending = r.pending[n:]; len(r.pending) == 0 {
-		r.pending = nil
-	}
-	return n, nil
-}
-
-// Peeker reads ahead in a stream without consuming, for a parser that needs an io.Reader.
-type Peeker struct {
-	Stream *Stream
-	// Until is the Uptime at which reading fails, and Limit the most bytes to hold.
-	Until time.Duration
-	Limit int
-	// Offset counts the bytes that Read has returned.
-	Offset int
-}
-
-func (p *Peeker) Read(into []byte) (int, error) {
-	for len(p.Stream.Buffered()) == p.Offset {
-		now := Uptime()
-		switch {
-		case now >= p.Until:
-			return 0, os.ErrDeadlineExceeded
-		case p.Offset >= p.Limit:
-			return 0, io.ErrShortBuffer
-		}
-		if err := p.Stream.Fill(now, p.Until-now); err != nil && !errors.Is(err, ErrQuiet) {
-			return 0, err
-		}
-	}
-	n := copy(into, p.Stream.Buffered()[p.Offset:])
-	p.Offset += n
-	return n, nil
-}

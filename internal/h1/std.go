@@ -1,0 +1,90 @@
+package h1
+
+import (
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"edge/internal/sock"
+)
+
+// AddHeader appends the fields of a net/http header.
+func (f *Fields) AddHeader(header http.Header) {
+	for name, values := range header {
+		for _, value := range values {
+			f.Add(name, value)
+		}
+	}
+}
+
+// AddDeclared puts back the Trailer field, which net/http turns into the keys of a map.
+func (f *Fields) AddDeclared(trailer http.Header) {
+	if len(trailer) == 0 {
+		return
+	}
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(trailer)), func(name string) bool { return !validName(name) })
+	f.Add("Trailer", strings.Join(names, ", "))
+}
+
+// TrailersOf converts the trailers that net/http has read.
+func TrailersOf(trailer http.Header) (fields Fields) {
+	fields.AddHeader(trailer)
+	// net/http does not check the names of trailers.
+	return slices.DeleteFunc(fields.asTrailers(), func(f Field) bool { return !validName(f.Name) })
+}
+
+func validName(name string) bool { return name != "" && tokenLength(name) == len(name) }
+
+// CopyTo adds the fields to a net/http header, with prefix before each name.
+// It copies their text, which net/http may keep, in one allocation.
+func (f Fields) CopyTo(header http.Header, prefix string) {
+	size := 0
+	for i := range f {
+		size += len(prefix) + len(f[i].Name) + len(f[i].Value)
+	}
+	text := make([]byte, 0, size)
+	values := make([]string, len(f))
+	for i := range f {
+		start := len(text)
+		text = append(append(text, prefix...), http.CanonicalHeaderKey(f[i].Name)...)
+		name := View(text[start:])
+		text = append(text, f[i].Value...)
+		values[i] = View(text[start+len(name):])
+		if earlier := header[name]; earlier != nil {
+			header[name] = append(earlier, values[i])
+		} else {
+			header[name] = values[i : i+1 : i+1]
+		}
+	}
+}
+
+// ReaderBody is a body that net/http has decoded. It cannot know what is at
+// hand, so without wait it has nothing.
+type ReaderBody struct {
+	reader io.Reader
+	buffer sock.Loan
+	size   int
+}
+
+// Open starts on a body.
+func (b *ReaderBody) Open(reader io.Reader, buffers *sock.Buffers) {
+	*b = ReaderBody{reader: reader, buffer: sock.Loan{From: buffers}, size: sock.SmallBuffer}
+}
+
+// Next is as for Body.
+func (b *ReaderBody) Next(wait bool) ([]byte, error) {
+	if !wait {
+		return nil, nil
+	}
+	buffer := b.buffer.AtLeast(b.size)
+	n, err := b.reader.Read(buffer)
+	if n == len(buffer) {
+		b.size = min(4*n, sock.LargeBuffer)
+	}
+	return buffer[:n], err
+}
+
+// Release gives back the buffer.
+func (b *ReaderBody) Release() { b.buffer.Return() }

@@ -1,0 +1,88 @@
+package policy
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+
+	"github.com/pires/go-proxyproto"
+
+	"edge/internal/sock"
+	"edge/upstream"
+)
+
+// responseBuffer takes a small response in one read, and a whole TLS record.
+const responseBuffer = 32 << 10
+
+// dial connects to the endpoint, with a PROXY header and TLS if it wants them.
+func (x *Exchange) dial(protocols ...string) (*sock.Stream, error) {
+	ctx := x.Context()
+	socket, err := dialSocket(ctx, x.endpoint)
+	if err != nil {
+		return nil, err
+	}
+	stream := sock.NewStream(socket, &x.engine.buffers, responseBuffer)
+	if version := x.endpoint.Settings().ProxyProtocol; version != 0 {
+		if _, err := proxyHeader(version, x.clientAddrPort(), x.peer.Local()).WriteTo(socket); err != nil {
+			_ = socket.Close()
+			return nil, connectError{error: fmt.Errorf("send the PROXY header: %w", err)}
+		}
+	}
+	if config := x.endpoint.TLSConfig(); config != nil {
+		if err := handshake(ctx, stream.StartTLS(tls.Client, withProtocols(config, protocols)), x.endpoint); err != nil {
+			return nil, err
+		}
+	}
+	return stream, nil
+}
+
+func (x *Exchange) clientAddrPort() netip.AddrPort {
+	if x.client == x.peer.Addr.Addr() {
+		return x.peer.Addr
+	}
+	return netip.AddrPortFrom(x.client, 0)
+}
+
+func proxyHeader(version int, from, to netip.AddrPort) *proxyproto.Header {
+	return proxyproto.HeaderProxyFromAddrs(byte(version), net.TCPAddrFromAddrPort(from), net.TCPAddrFromAddrPort(to))
+}
+
+func dialSocket(ctx context.Context, endpoint *upstream.Endpoint) (*sock.Conn, error) {
+	conn, err := endpoint.Dial(ctx)
+	if err != nil {
+		return nil, connectError{error: err}
+	}
+	raw, ok := conn.(sock.Socket)
+	if !ok {
+		return nil, errors.Join(fmt.Errorf("%T is not a socket", conn), conn.Close())
+	}
+	socket, err := sock.NewConn(raw, netip.AddrPort{})
+	if err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	socket.SendTimeout = endpoint.Settings().Timeouts.Idle
+	return socket, nil
+}
+
+func withProtocols(config *tls.Config, protocols []string) *tls.Config {
+	config = config.Clone()
+	config.NextProtos = protocols
+	return config
+}
+
+// handshake closes conn if it fails.
+func handshake(ctx context.Context, conn *tls.Conn, endpoint *upstream.Endpoint) error {
+	if timeout := endpoint.Settings().Timeouts.Connect; timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
+	if err := conn.HandshakeContext(ctx); err != nil {
+		_ = conn.NetConn().Close()
+		return connectError{error: fmt.Errorf("TLS handshake with %s: %w", endpoint.Addr(), err), inHandshake: true}
+	}
+	return nil
+}

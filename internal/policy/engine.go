@@ -1,0 +1,156 @@
+// Package policy makes every decision about a request: its route, who may
+// send it, how its head is edited, its endpoint and retries, edge's own
+// replies, and what is counted and logged.
+//
+// A carrier fills in an Exchange, calls Respond, and writes what it gets. It
+// decides nothing, so a request fares the same on every carrier. A plain
+// request allocates nothing and takes no lock that other CPUs want.
+package policy
+
+import (
+	"cmp"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"edge/internal/metrics"
+	"edge/internal/route"
+	"edge/internal/sock"
+	"edge/internal/stripe"
+	"edge/upstream"
+)
+
+// Engine applies the current Config. A request keeps the one that it began with.
+type Engine struct {
+	current atomic.Pointer[snapshot]
+	applyMu sync.Mutex
+
+	metrics   *metrics.Metrics
+	errors    *errorLog
+	stripes   stripe.Source
+	buffers   sock.Buffers
+	exchanges sync.Pool
+	encoders  encoders
+	auth      authClient
+}
+
+// NewEngine returns an engine with no routes.
+func NewEngine(m *metrics.Metrics, log *slog.Logger) *Engine {
+	e := &Engine{metrics: m, errors: newErrorLog(log), auth: newAuthClient()}
+	e.Apply(Config{Limits: DefaultLimits(), Express: true})
+	return e
+}
+
+// Config returns what was last applied. The caller must not change it.
+func (e *Engine) Config() *Config { return &e.current.Load().Config }
+
+// Buffers is where the engine's streams get their memory.
+func (e *Engine) Buffers() *sock.Buffers { return &e.buffers }
+
+// snapshot is a Config made ready for look-ups. It never changes.
+type snapshot struct {
+	Config
+	routes   *route.Table[*routeEntry]
+	rules    *route.Table[*Rule]
+	tcp      map[string]*tcpListener
+	unrouted *metrics.Series
+	// arms finds the arms that lead to a service, by its name.
+	arms map[string][]*armEntry
+}
+
+type routeEntry struct {
+	*Route
+	destinations
+}
+
+// destinations is what HTTP and TCP routes have in common.
+type destinations struct {
+	label string
+	arms  []armEntry
+	// armless counts the requests of a route with no arm to give.
+	armless *metrics.Series
+}
+
+type armEntry struct {
+	*Arm
+	series *metrics.Series
+}
+
+// Apply swaps cfg in.
+func (e *Engine) Apply(cfg Config) {
+	e.applyMu.Lock()
+	defer e.applyMu.Unlock()
+	b := builder{metrics: e.metrics, arms: map[string][]*armEntry{}}
+
+	routes := make([]*routeEntry, len(cfg.Routes))
+	for i := range cfg.Routes {
+		r := &cfg.Routes[i]
+		routes[i] = &routeEntry{Route: r, destinations: b.destinations(r.Match.String(), r.Arms)}
+	}
+	slices.SortStableFunc(routes, func(a, b *routeEntry) int { return cmp.Compare(b.conditions(), a.conditions()) })
+
+	rules := make([]*Rule, len(cfg.Rules))
+	for i := range cfg.Rules {
+		rules[i] = &cfg.Rules[i]
+	}
+	e.current.Store(&snapshot{
+		Config: cfg,
+		routes: route.NewTable(routes, func(r *routeEntry) route.Match { return r.Match }),
+		rules: route.NewTable(rules, func(r *Rule) route.Match {
+			return route.Match{Host: r.Match.Host, Path: route.FoldPath(r.Match.Path)}
+		}),
+		tcp:      b.tcpListeners(cfg.TCP),
+		unrouted: b.series("", ""),
+		arms:     b.arms,
+	})
+	e.metrics.Retain(b.live)
+}
+
+func (r *Route) conditions() int {
+	return min(len(r.Listeners), 1) + min(len(r.Methods), 1) + len(r.Headers)
+}
+
+// builder collects what the routes of one snapshot use.
+type builder struct {
+	metrics *metrics.Metrics
+	live    []*metrics.Series
+	arms    map[string][]*armEntry
+}
+
+func (b *builder) series(routeLabel, service string) *metrics.Series {
+	series := b.metrics.Series(routeLabel, service)
+	b.live = append(b.live, series)
+	return series
+}
+
+func (b *builder) destinations(label string, arms []Arm) destinations {
+	d := destinations{label: label, arms: make([]armEntry, len(arms))}
+	for i := range arms {
+		name := serviceName(arms[i].Service)
+		d.arms[i] = armEntry{Arm: &arms[i], series: b.series(label, name)}
+		b.arms[name] = append(b.arms[name], &d.arms[i])
+	}
+	if len(arms) != 1 {
+		d.armless = b.series(label, "")
+	}
+	return d
+}
+
+func serviceName(s *upstream.Service) string {
+	if s == nil {
+		return ""
+	}
+	return s.Name()
+}
+
+// Begin starts an exchange for a request from peer. The carrier fills in its
+// Request, calls Respond or Refuse, and ends with Finish.
+func (e *Engine) Begin(peer *Peer, carrier Carrier) *Exchange {
+	x, ok := e.exchanges.Get().(*Exchange)
+	if !ok {
+		x = &Exchange{engine: e}
+	}
+	x.begin(peer, carrier)
+	return x
+}

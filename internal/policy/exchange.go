@@ -1,0 +1,215 @@
+package policy
+
+import (
+	"context"
+	"net/http"
+	"net/netip"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"edge/internal/accesslog"
+	"edge/internal/h1"
+	"edge/internal/metrics"
+	"edge/internal/sock"
+	"edge/internal/stripe"
+	"edge/internal/tracing"
+	"edge/upstream"
+)
+
+// Carrier is the client's side of an exchange.
+type Carrier interface {
+	// Interim sends a 1xx.
+	Interim(*h1.Response) error
+	// Gone reports whether the client has left. Any goroutine may call it.
+	Gone() bool
+}
+
+// Exchange is one request, from its head to its line in the log.
+type Exchange struct {
+	// Request is the carrier's to fill in. Respond edits it.
+	Request h1.Request
+	// Response is set by Respond or Refuse.
+	Response h1.Response
+	// Express is set by that carrier, for the metrics.
+	Express bool
+	// Canceled, if the carrier has one, ends when the client cancels the request.
+	Canceled context.Context
+
+	engine *Engine
+	decisions
+	upload   upload
+	download download
+	call     upstream.Call
+	trip     h1.Trip
+	entry    accesslog.Entry
+	// rules and text keep their memory from one request to the next.
+	rules []*Rule
+	text  []byte
+	// answered is set once the head of the final response has come.
+	answered atomic.Bool
+}
+
+// decisions is the part of an exchange that starts from zero.
+type decisions struct {
+	config   *snapshot
+	peer     *Peer
+	listener *Listener
+	carrier  Carrier
+	stripe   stripe.ID
+	start    time.Time
+
+	client  netip.Addr
+	trusted bool // the peer is a trusted proxy
+	secure  bool // the client used https
+	grpc    bool
+
+	host, path, rawPath string
+	port                int
+
+	route      *routeEntry
+	routeLabel string
+	arm        *armEntry
+	series     *metrics.Series
+
+	// target and strippedPrefix are the result of the arm's path edits.
+	target, strippedPrefix string
+	user, requestID        string
+	referer, userAgent     string
+	coding                 string
+	hint                   upstream.Hint
+	span                   *tracing.Span
+
+	calling  bool
+	endpoint *upstream.Endpoint
+	timeouts upstream.Timeouts
+	retries  int
+	stream   *h2Stream
+	watch    *watch
+	encoding *encodedBody
+
+	status  int
+	failure failure
+}
+
+func (x *Exchange) begin(peer *Peer, carrier Carrier) {
+	x.config = x.engine.current.Load()
+	x.peer, x.listener, x.carrier = peer, peer.Listener.Load(), carrier
+	x.stripe, x.start = x.engine.stripes.Current(), time.Now()
+	x.client, x.secure, x.series = peer.Addr.Addr(), peer.TLS, x.config.unrouted
+}
+
+// Respond decides on the request, sends it on if it may go, and sets Response:
+// the endpoint's, or edge's own. It returns that response's body. body is the
+// request's, or nil if it has none.
+func (x *Exchange) Respond(body h1.Upload) h1.Body {
+	x.upload.open(body, x.Request.Length)
+	if x.config.Tracer != nil {
+		x.startSpan()
+	}
+	if !x.decide() {
+		x.editRequest()
+		x.forward()
+	}
+	return x.finishResponse()
+}
+
+// Refuse is Respond for a head that h1 found fault with, or that came too slowly.
+func (x *Exchange) Refuse(fault error) h1.Body {
+	x.upload.open(nil, h1.Unknown)
+	x.fail(badRequest(fault))
+	return x.finishResponse()
+}
+
+// decide reports whether edge has answered the request itself.
+func (x *Exchange) decide() (answered bool) {
+	if x.screen() {
+		return true
+	}
+	x.findRoute()
+	return x.guard() || x.dispatch()
+}
+
+// screen answers the requests that no route is looked up for.
+func (x *Exchange) screen() (answered bool) {
+	x.identify()
+	x.grpc = isGRPC(x.Request.Fields.First(h1.ContentType))
+	if err := x.locate(); err != nil {
+		return x.fail(badRequest(err))
+	}
+	if x.Request.Target == "*" {
+		return x.reply(http.StatusOK, "")
+	}
+	if x.config.Challenge != nil && strings.HasPrefix(x.path, "/.well-known/acme-challenge/") {
+		if proof, ok := x.config.Challenge(x.host, x.path); ok {
+			return x.reply(http.StatusOK, proof)
+		}
+	}
+	return x.listener.RedirectHTTPS != 0 && !x.secure && x.redirectToHTTPS()
+}
+
+// dispatch answers the requests that have no service to go to.
+func (x *Exchange) dispatch() (answered bool) {
+	switch {
+	case x.route == nil:
+		return x.fail(noRoute())
+	case x.arm == nil || (x.arm.Service == nil && x.arm.Redirect == nil):
+		return x.fail(noEndpoint(nil))
+	}
+	if err := x.editPath(); err != nil {
+		return x.fail(badRequest(err))
+	}
+	return x.arm.Redirect != nil && x.redirect()
+}
+
+// UploadDone reports whether the request's body has been read to its end. If
+// not, the connection cannot carry another request.
+func (x *Exchange) UploadDone() bool { return x.upload.done.Load() }
+
+// Finish ends the exchange, which must not be used again. sendErr is why the
+// carrier could not send the whole response, or nil. It returns the sock.Uptime.
+func (x *Exchange) Finish(sendErr error) time.Duration {
+	now := sock.Uptime()
+	if sendErr != nil && x.failure.cause == "" {
+		x.failure = clientGone(sendErr)
+	}
+	x.trip.Finish(x.stripe, now)
+	if x.stream != nil {
+		x.stream.close()
+	}
+	x.record(now - sock.UptimeAt(x.start))
+	x.release()
+	return now
+}
+
+// maxKept is the most memory that an exchange keeps for the next request in one slice.
+const maxKept = 32 << 10
+
+func (x *Exchange) release() {
+	if x.calling {
+		x.call.End()
+	}
+	if x.watch != nil {
+		x.watch.stop()
+	}
+	if x.encoding != nil {
+		x.encoding.release()
+	}
+	x.Request.Reset()
+	x.Response.Reset()
+	x.Express, x.Canceled, x.decisions, x.download = false, nil, decisions{}, download{}
+	x.answered.Store(false)
+	x.upload.open(nil, 0)
+	clear(x.rules)
+	x.rules, x.text = x.rules[:0], x.text[:0]
+	x.engine.exchanges.Put(x)
+}
+
+// join returns the parts as one string, which lasts until Finish.
+func (x *Exchange) join(parts ...string) string {
+	start := len(x.text)
+	for _, part := range parts {
+		x.text = append(x.text, part...)
+	}
+	return h1.View(x.text[start:])
+}

@@ -1,0 +1,154 @@
+package policy
+
+import (
+	"context"
+	"time"
+
+	"edge/internal/h1"
+	"edge/internal/metrics"
+	"edge/internal/route"
+	"edge/internal/sock"
+	"edge/internal/stripe"
+	"edge/upstream"
+)
+
+// Link is the endpoint's end of a tunnel. It counts as in flight there until End.
+type Link struct {
+	Stream            *sock.Stream
+	Service, Endpoint string
+	// Idle bounds silence in both directions at once. 0 is no limit.
+	Idle time.Duration
+	// Ended is done when the tunnel is to be closed because its endpoint has left.
+	Ended context.Context
+
+	call   upstream.Call
+	series *metrics.Series
+	stripe stripe.ID
+}
+
+// Link takes over the endpoint's connection after a 101. Finish is still due.
+func (x *Exchange) Link() *Link { return x.link(x.trip.Hijack()) }
+
+func (x *Exchange) link(stream *sock.Stream) *Link {
+	l := &Link{Stream: stream, Service: x.arm.Service.Name(), Endpoint: x.endpoint.Addr(), call: x.call, series: x.series, stripe: x.stripe}
+	x.call, x.calling = upstream.Call{}, false
+	l.follow(x.endpoint)
+	return l
+}
+
+func (l *Link) follow(endpoint *upstream.Endpoint) {
+	settings := endpoint.Settings()
+	if l.Idle, l.Ended = settings.Timeouts.Idle, context.Background(); settings.CloseTunnels {
+		l.Ended = endpoint.Left()
+	}
+}
+
+// Count adds to the bytes that came from the client and went to it.
+func (l *Link) Count(in, out int) { l.series.AddBytes(l.stripe, int64(in), int64(out)) }
+
+// End releases the endpoint. The caller closes the stream.
+func (l *Link) End() { l.call.End() }
+
+// Resume links a tunnel that another process has handed over. One whose endpoint
+// has left since it opened runs on, unless its service closes such tunnels.
+func (e *Engine) Resume(stream *sock.Stream, service, endpoint string) (_ *Link, ok bool) {
+	config := e.current.Load()
+	l := &Link{Stream: stream, Service: service, Endpoint: endpoint, Ended: context.Background(), series: config.unrouted, stripe: e.stripes.Current()}
+	l.Idle, ok = upstream.DefaultSettings().Timeouts.Idle, true
+	for _, arm := range config.arms[service] {
+		if arm.Service == nil {
+			continue
+		}
+		l.series = arm.series
+		if found := l.call.Attach(arm.Service, endpoint, l.stripe); found != nil {
+			l.follow(found)
+			return l, true
+		}
+		settings := arm.Service.Settings()
+		l.Idle, ok = settings.Timeouts.Idle, !settings.CloseTunnels
+	}
+	return l, ok
+}
+
+// tcpListener holds the routes of one TCP listener.
+type tcpListener struct {
+	routes *route.Table[*tcpEntry]
+	byName bool
+}
+
+type tcpEntry struct {
+	*TCPRoute
+	destinations
+}
+
+func (b *builder) tcpListeners(routes []TCPRoute) map[string]*tcpListener {
+	entries := map[string][]*tcpEntry{}
+	listeners := map[string]*tcpListener{}
+	for i := range routes {
+		r := &routes[i]
+		label := "tcp " + r.Listener
+		if listeners[r.Listener] == nil {
+			listeners[r.Listener] = &tcpListener{}
+		}
+		if r.ServerName != "" {
+			label += " " + r.ServerName
+			listeners[r.Listener].byName = true
+		}
+		entries[r.Listener] = append(entries[r.Listener], &tcpEntry{r, b.destinations(label, r.Arms)})
+	}
+	for name, l := range listeners {
+		l.routes = route.NewTable(entries[name], func(e *tcpEntry) route.Match {
+			return route.Match{Host: e.ServerName, Path: "/"}
+		})
+	}
+	return listeners
+}
+
+// WantsServerName reports whether a TCP listener chooses by the name in a TLS handshake.
+func (e *Engine) WantsServerName(listener string) bool {
+	l := e.current.Load().tcp[listener]
+	return l != nil && l.byName
+}
+
+// Connect finds an endpoint for a TCP listener's connection. It returns nil,
+// having logged why, if there is none.
+func (e *Engine) Connect(peer *Peer, serverName string) (link *Link) {
+	x := e.Begin(peer, tcpCarrier{})
+	defer x.Finish(nil)
+	x.Request.Host = serverName
+	if l := x.config.tcp[x.listener.Name]; l != nil {
+		host, _, _ := route.NormalHost(serverName)
+		l.routes.Walk(host, 0, "/", func(e *tcpEntry) bool {
+			x.chooseArm(&e.destinations)
+			return false
+		})
+	}
+	switch {
+	case x.routeLabel == "":
+		x.failure = noRoute()
+	case x.arm == nil || x.arm.Service == nil:
+		x.failure = noEndpoint(nil)
+	case x.addressRefused():
+		x.failure = addressDenied()
+	case x.arm.Access.Auth != nil: // nobody can be asked for a password here
+		x.failure = undefinedAuth()
+	default:
+		x.readHint(x.arm.Service.Settings())
+		var stream *sock.Stream
+		if x.tryEndpoints(func(x *Exchange) (err error) {
+			stream, err = x.dial()
+			return err
+		}) {
+			link = x.link(stream)
+		}
+	}
+	return link
+}
+
+// tcpCarrier never reports its client gone: one that has sent all it has and
+// closed its half still expects an answer.
+type tcpCarrier struct{}
+
+func (tcpCarrier) Interim(*h1.Response) error { return nil }
+
+func (tcpCarrier) Gone() bool { return false }

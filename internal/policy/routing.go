@@ -1,0 +1,107 @@
+package policy
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strings"
+
+	"edge/internal/h1"
+	"edge/internal/route"
+)
+
+// locate works out the normal host and path, which routes and rules match on.
+func (x *Exchange) locate() (err error) {
+	if x.host, x.port, err = route.NormalHost(x.Request.Host); err != nil {
+		return err
+	}
+	if x.port == 0 {
+		if x.port = 80; x.secure {
+			x.port = 443
+		}
+	}
+	x.rawPath, _, _ = strings.Cut(x.Request.Target, "?")
+	x.path, err = route.NormalPath(x.rawPath)
+	return err
+}
+
+// findRoute chooses the route and its arm, and gathers the rules that apply.
+func (x *Exchange) findRoute() {
+	x.config.routes.Walk(x.host, x.port, x.path, func(r *routeEntry) bool {
+		if r.mismatch(x.listener.Name, &x.Request) == "" {
+			x.route = r
+		}
+		return x.route == nil
+	})
+	if x.route != nil {
+		x.chooseArm(&x.route.destinations)
+	}
+	if len(x.config.Rules) > 0 {
+		x.config.rules.Walk(x.host, 0, route.FoldPath(x.path), func(r *Rule) bool {
+			if onListener(r.Listeners, x.listener.Name) {
+				x.rules = append(x.rules, r)
+			}
+			return true
+		})
+	}
+}
+
+func (x *Exchange) chooseArm(d *destinations) {
+	x.routeLabel, x.series = d.label, d.armless
+	if x.arm = d.pick(); x.arm != nil {
+		x.series = x.arm.series
+	}
+}
+
+// pick draws among the arms that can serve. If none can, it draws among all, so
+// that the request gets that service's hold and its error.
+func (d *destinations) pick() *armEntry {
+	if len(d.arms) == 1 {
+		return &d.arms[0]
+	}
+	if arm := d.draw(true); arm != nil {
+		return arm
+	}
+	return d.draw(false)
+}
+
+func (d *destinations) draw(usableOnly bool) (chosen *armEntry) {
+	var total float64
+	for i := range d.arms {
+		if weight := d.arms[i].weight(usableOnly); weight > 0 {
+			if total += weight; rand.Float64()*total < weight {
+				chosen = &d.arms[i]
+			}
+		}
+	}
+	return chosen
+}
+
+func (a *Arm) weight(usableOnly bool) float64 {
+	if usableOnly && a.Redirect == nil && (a.Service == nil || !a.Service.Usable()) {
+		return 0
+	}
+	return a.Weight
+}
+
+// mismatch checks the conditions of a route beyond host and path, and names the first that fails.
+func (r *Route) mismatch(listener string, request *h1.Request) string {
+	switch {
+	case !onListener(r.Listeners, listener):
+		return "it is for other listeners"
+	case len(r.Methods) > 0 && !slices.Contains(r.Methods, request.Method):
+		return "it is for other methods"
+	}
+	for _, want := range r.Headers {
+		if !slices.ContainsFunc(request.Fields, func(f h1.Field) bool {
+			return h1.Equal(f.Name, want.Name) && (want.Value == "*" || want.Value == f.Value)
+		}) {
+			return "a header that it requires is missing or differs"
+		}
+	}
+	return ""
+}
+
+// onListener takes an unnamed listener, which only Explain has, for any.
+func onListener(wanted []string, listener string) bool {
+	return len(wanted) == 0 || listener == "" || slices.Contains(wanted, listener)
+}
