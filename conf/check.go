@@ -135,6 +135,9 @@ func (c *checker) checkConsul() {
 	if consul.Token != "" && consul.TokenFile != "" {
 		c.errorf(&consul.TokenFile, `"consul" has "token" and "token_file", and can have only one of them`)
 	}
+	if t := consul.TLS; t != nil && *t == (ClientTLS{}) && !c.unread[t] && !strings.HasPrefix(consul.Address, "https://") {
+		c.errorf(&consul.TLS, `for TLS with the system's roots, start Consul's "address" with https://`)
+	}
 	c.checkClientTLS(consul.TLS)
 	for i := range consul.TagListeners {
 		c.wantListener(&consul.TagListeners[i], `"tag_listeners"`)

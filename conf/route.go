@@ -100,7 +100,7 @@ type Auth struct {
 
 // BasicAuth checks names and passwords against a file.
 type BasicAuth struct {
-	// An htpasswd file. It is read again on a reload.
+	// An htpasswd file. It is read again when it changes.
 	File string `yaml:"file" conf:"required,path"`
 }
 
