@@ -58,7 +58,7 @@ func Start(t testing.TB, opts Options) *Authority {
 	for name, value := range map[string]string{
 		"PEBBLE_VA_NOSLEEP": "1", "PEBBLE_WFE_NONCEREJECT": "0", "PEBBLE_AUTHZREUSE": "0",
 	} {
-		if err := os.Setenv(name, value); err != nil {
+		if err := os.Setenv(name, value); err != nil { //nolint:usetesting // t.Setenv forbids parallel tests, and all want these values
 			t.Fatal(err)
 		}
 	}
