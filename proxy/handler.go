@@ -29,6 +29,7 @@ type stdExchange struct {
 	r       *http.Request
 	control http.ResponseController
 	body    h1.ReaderBody
+	written int
 
 	// stall resets an HTTP/2 stream whose client grants no window. It must not touch w once ended is set.
 	stall *time.Timer
@@ -145,7 +146,7 @@ func (e *stdExchange) sendHead(x *policy.Exchange) {
 const bufferedByServer = 2 << 10
 
 func (e *stdExchange) write(piece []byte, flush bool) (err error) {
-	if e.r.ProtoMajor == 2 && (flush || len(piece) > bufferedByServer || e.stall != nil) {
+	if e.written += len(piece); e.r.ProtoMajor == 2 && (flush || e.written > bufferedByServer) {
 		defer e.watchStall().Stop()
 	}
 	if len(piece) > 0 {
