@@ -19,12 +19,7 @@ import (
 // summary is what two readers of a request must agree on.
 func summary(r *http.Request) (string, error) {
 	body, err := io.ReadAll(r.Body)
-	target := r.RequestURI
-	if !strings.HasPrefix(target, "/") { // an absolute target is passed on as a path
-		target = r.URL.RequestURI()
-	}
-	path, _, _ := strings.Cut(target, "?")
-	return fmt.Sprintf("%s %d %x %t", r.Method, len(body), crc32.ChecksumIEEE(body), path == "/other"), err
+	return fmt.Sprintf("%s %d %x", r.Method, len(body), crc32.ChecksumIEEE(body)), err
 }
 
 // FuzzConversation holds that, whatever bytes a client sends, the endpoint
@@ -60,7 +55,8 @@ func FuzzConversation(f *testing.F) {
 			if err != nil {
 				return
 			}
-			_, _ = fmt.Fprintf(conn, "HTTP/1.1 299 Read\r\nRead: %s\r\nFor: %s\r\nContent-Length: 0\r\n\r\n", text, r.Header.Get("For"))
+			_, _ = fmt.Fprintf(conn, "HTTP/1.1 299 Read\r\nRead: %s\r\nTarget: %s\r\nFor: %s\r\nContent-Length: 0\r\n\r\n",
+				text, r.RequestURI, r.Header.Get("For"))
 		}
 	})
 	fronts := map[bool]string{}
@@ -84,10 +80,14 @@ func FuzzConversation(f *testing.F) {
 			if err != nil {
 				break // net/http is stricter in places, and has no opinion on the rest
 			}
-			if want, err := summary(r); err != nil {
+			want, err := summary(r)
+			if err != nil {
 				break
-			} else if got := answer.Get("Read"); got != "" && got != want {
-				t.Fatalf("the client sent %q, and the endpoint read %q", want, got)
+			}
+			// An absolute target is passed on as a path.
+			got, target := answer.Get("Read"), answer.Get("Target")
+			if got != "" && (got != want || (r.RequestURI[0] == '/' && target != r.RequestURI)) {
+				t.Fatalf("the client sent %q for %q, and the endpoint read %q for %q", want, r.RequestURI, got, target)
 			}
 		}
 		answers := converse(t, fronts[express], "GET /other HTTP/1.1\r\nHost: a\r\nFor: "+other+"\r\n\r\n", 0)
