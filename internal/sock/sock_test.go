@@ -1,0 +1,107 @@
+package sock
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"testing"
+	"time"
+)
+
+// pair returns both ends of a TCP connection.
+func pair(t *testing.T) (*Stream, net.Conn) {
+	t.Helper()
+	socket, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer socket.Close()
+	listener, err := NewListener(socket)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	peer, err := net.Dial("tcp", listener.Address())
+	if err != nil {
+		t.Fatal(err)
+	}
+	conn, err := listener.Accept()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _, _ = conn.Close(), peer.Close() })
+	return NewStream(conn, new(Buffers), SmallBuffer), peer
+}
+
+func fill(s *Stream) error { return s.Fill(Uptime(), time.Minute) }
+
+func TestWakeEndsOneWaitAndLosesNothing(t *testing.T) {
+	s, peer := pair(t)
+	go s.Wake()
+	if err := fill(s); !errors.Is(err, ErrQuiet) || s.buf != nil {
+		t.Fatalf("got %v, holding a buffer: %v", err, s.buf != nil)
+	}
+	_, _ = io.WriteString(peer, "after")
+	err := fill(s)
+	for errors.Is(err, ErrQuiet) { // Wake's deadline may land late
+		err = fill(s)
+	}
+	if string(s.Buffered()) != "after" {
+		t.Errorf("got %q, %v", s.Buffered(), err)
+	}
+}
+
+func TestUnconsumedBytesSurviveAGrowingBuffer(t *testing.T) {
+	s, peer := pair(t)
+	sent := bytes.Repeat([]byte("0123456789"), 100_000)
+	go func() { _, _ = peer.Write(sent) }()
+	for len(s.Buffered()) < len(sent) {
+		if err := fill(s); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if !bytes.Equal(s.Buffered(), sent) {
+		t.Error("the bytes differ")
+	}
+}
+
+func TestAskSendsNothingOnAConnectionThatHasSpoken(t *testing.T) {
+	s, peer := pair(t)
+	_, _ = io.WriteString(peer, "xstray")
+	if _, err := s.Socket().Read(make([]byte, 1)); err != nil {
+		t.Fatal(err)
+	}
+	s.Ask([]byte("request"), true)
+	if err := fill(s); !errors.Is(err, ErrStale) {
+		t.Errorf("got %v", err)
+	}
+	_ = s.Close()
+	if got, _ := io.ReadAll(peer); len(got) > 0 {
+		t.Errorf("the peer got %q", got)
+	}
+}
+
+func TestWriteGivesUpOnAPeerThatNeverReads(t *testing.T) {
+	s, _ := pair(t)
+	s.Socket().SendTimeout = 20 * time.Millisecond
+	if _, err := s.Write(make([]byte, 64<<20)); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestBatcherSendsAllBeforeItCloses(t *testing.T) {
+	s, peer := pair(t)
+	piece := bytes.Repeat([]byte("abc"), 1000)
+	go func() {
+		batcher := NewBatcher(s.Socket(), new(Buffers))
+		defer batcher.Close()
+		for range 1000 {
+			_, _ = batcher.Write(piece)
+		}
+	}()
+	if got, err := io.ReadAll(peer); err != nil || !bytes.Equal(got, bytes.Repeat(piece, 1000)) {
+		t.Errorf("got %d bytes, %v", len(got), err)
+	}
+}
