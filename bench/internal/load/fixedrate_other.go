@@ -1,0 +1,16 @@
+//go:build !linux
+
+package load
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"edge/internal/traffic"
+)
+
+// Run implements [Generator]. It needs Linux's timerfd.
+func (FixedRate) Run(context.Context, traffic.Target, time.Duration) (Result, error) {
+	return Result{}, errors.ErrUnsupported
+}
