@@ -23,7 +23,6 @@
 package reload
 
 import (
-	"cmp"
 	"errors"
 	"os"
 )
@@ -107,5 +106,5 @@ func (p *Process) Retire(child *Child) {
 func (p *Process) End(failed bool) error {
 	p.Sockets.Retain(nil)
 	p.Keeper.report(report{Ended: true, Failed: failed})
-	return errors.Join(removePID(p.dir, cmp.Or(p.Keeper.PID, os.Getpid())), p.lock.Close())
+	return errors.Join(removePID(p.dir, os.Getpid()), p.lock.Close())
 }
