@@ -3,10 +3,12 @@ package consultest
 import (
 	"cmp"
 	"errors"
-	"os"
+	"strconv"
 	"testing"
 
 	"github.com/hashicorp/consul/api"
+
+	"edge/internal/testenv"
 )
 
 // Agent is a Process whose methods fail the test instead of returning errors.
@@ -20,13 +22,13 @@ type Agent struct {
 func Start(t testing.TB, options ...Option) *Agent {
 	t.Helper()
 	p, err := Launch(t.TempDir(), options...)
-	if errors.Is(err, ErrNotInstalled) && os.Getenv("EDGE_NO_SKIP") != "1" {
-		t.Skip(err)
+	if errors.Is(err, ErrNotInstalled) {
+		testenv.Skip(t, "%v", err)
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(p.Stop)
+	t.Cleanup(p.Close)
 	return &Agent{Process: p, t: t}
 }
 
@@ -50,6 +52,8 @@ type Instance struct {
 	Check bool
 }
 
+func (in Instance) id() string { return cmp.Or(in.ID, in.Service+"-"+in.Addr) }
+
 // Add registers an instance and returns its ID. The catalog has it on return.
 func (p *Process) Add(in Instance) (id string, err error) {
 	host, port, err := splitAddr(in.Addr)
@@ -57,7 +61,7 @@ func (p *Process) Add(in Instance) (id string, err error) {
 		return "", err
 	}
 	service := &api.AgentServiceRegistration{
-		ID:   cmp.Or(in.ID, in.Service+"-"+in.Addr),
+		ID:   in.id(),
 		Name: in.Service, Address: host, Port: port,
 		Tags: in.Tags, Meta: in.Meta, Weights: in.Weights,
 	}
@@ -73,6 +77,33 @@ func (a *Agent) Register(in Instance) string {
 	id, err := a.Add(in)
 	a.must(err)
 	return id
+}
+
+// Fill registers a fleet as other hosts would have it: spread over nodes named
+// host0 and up, which have no agent. That is far quicker than Add.
+func (p *Process) Fill(instances []Instance, nodes int) error {
+	for i, in := range instances {
+		host, port, err := splitAddr(in.Addr)
+		if err != nil {
+			return err
+		}
+		service := &api.AgentService{ID: in.id(), Service: in.Service, Address: host, Port: port, Tags: in.Tags, Meta: in.Meta}
+		service.Weights = *cmp.Or(in.Weights, &api.AgentWeights{Passing: 1, Warning: 1})
+		// The library's type for a check has fields that Consul 1.7 refuses.
+		type check struct{ CheckID, Name, Status, ServiceID string }
+		registration := struct {
+			Node, Address string
+			Service       *api.AgentService
+			Checks        []check
+		}{Node: "host" + strconv.Itoa(i%nodes), Address: "127.0.0.1", Service: service}
+		if in.Check {
+			registration.Checks = []check{{"service:" + service.ID, "alive", api.HealthPassing, service.ID}}
+		}
+		if _, err := p.API.Raw().Write("/v1/catalog/register", registration, nil, nil); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Deregister removes an instance.

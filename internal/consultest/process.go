@@ -16,16 +16,15 @@ import (
 	"time"
 
 	"github.com/hashicorp/consul/api"
+
+	"edge/internal/freeport"
+	"edge/internal/testcert"
 )
 
 // Node is the name of every agent's node.
 const Node = "node1"
 
-const (
-	startTimeout = time.Minute
-	// A port that was free a moment ago can be taken before the agent binds it.
-	startAttempts = 5
-)
+const startTimeout = time.Minute
 
 // ErrNotInstalled says that there is no consul on PATH, and how to get one.
 var ErrNotInstalled = errors.New("no consul on PATH: install it from conda-forge (micromamba install -c conda-forge consul) " +
@@ -44,6 +43,7 @@ type Process struct {
 
 	dir        string
 	datacenter string
+	ports      []*freeport.Reservation
 	cmd        *exec.Cmd
 	exited     chan struct{}
 }
@@ -58,7 +58,7 @@ func WithACL() Option {
 
 // WithTLS serves the API over HTTPS only.
 func WithTLS() Option {
-	return func(p *Process) { p.CAFile = filepath.Join(p.dir, "cert.pem") }
+	return func(p *Process) { p.CAFile = p.file("ca.pem") }
 }
 
 // WithDatacenter replaces the name "dc1".
@@ -75,62 +75,66 @@ func Launch(dir string, options ...Option) (*Process, error) {
 	for _, option := range options {
 		option(p)
 	}
-	if p.CAFile != "" {
-		if err := writeCertificate(p.CAFile, p.keyFile()); err != nil {
-			return nil, err
-		}
+	err := p.setUp()
+	if err == nil {
+		err = p.start()
 	}
-	return p, p.start(0)
+	if err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
 }
 
 // Stop kills the agent, as a crash would, and waits for it.
 func (p *Process) Stop() {
-	_ = p.cmd.Process.Kill() // fails only if it has exited already
-	<-p.exited
+	if p.cmd != nil {
+		_ = p.cmd.Process.Kill() // fails only if it has exited already
+		<-p.exited
+	}
 }
 
 // Relaunch starts the agent again on the same address, with no data.
 func (p *Process) Relaunch() error {
 	p.Stop()
-	_, port, err := splitAddr(p.Addr)
-	if err != nil {
-		return err
-	}
-	return p.start(port)
+	return p.start()
 }
 
-func (p *Process) start(apiPort int) (err error) {
-	for range startAttempts {
-		if err = p.startOnce(apiPort); err == nil {
-			return nil
+// Close stops the agent for good, and gives up its ports.
+func (p *Process) Close() {
+	p.Stop()
+	for _, port := range p.ports {
+		port.Release()
+	}
+}
+
+func (p *Process) setUp() error {
+	for range 3 {
+		port, err := freeport.Reserve()
+		if err != nil {
+			return err
 		}
+		p.ports = append(p.ports, port)
 	}
-	output, _ := os.ReadFile(p.logFile())
-	return fmt.Errorf("starting consul: %w\n%s", err, output)
-}
-
-func (p *Process) startOnce(apiPort int) error {
-	ports, err := freePorts(3)
-	if err != nil {
-		return err
-	}
-	if apiPort == 0 {
-		apiPort = ports[2]
-		if err := p.connect(apiPort); err != nil {
+	if p.CAFile != "" {
+		if err := p.writeCertificate(); err != nil {
 			return err
 		}
 	}
-	configFile := filepath.Join(p.dir, "consul.json")
-	if err := p.writeConfig(configFile, apiPort, ports[0], ports[1]); err != nil {
+	if err := p.writeConfig(p.ports[0].Port, p.ports[1].Port, p.ports[2].Port); err != nil {
 		return err
 	}
-	log, err := os.Create(p.logFile())
+	return p.connect(p.ports[0].Port)
+}
+
+func (p *Process) start() error {
+	log, err := os.Create(p.file("consul.log"))
 	if err != nil {
 		return err
 	}
 	defer log.Close()
 
-	cmd := exec.Command("consul", "agent", "-dev", "-config-file", configFile)
+	cmd := exec.Command("consul", "agent", "-dev", "-config-file", p.file("consul.json"))
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.SysProcAttr = dieWithParent()
 	if err := cmd.Start(); err != nil {
@@ -142,11 +146,31 @@ func (p *Process) startOnce(apiPort int) error {
 		close(exited)
 	}()
 	p.cmd, p.exited = cmd, exited
-	return p.awaitReady()
+	if err := p.awaitReady(); err != nil {
+		output, _ := os.ReadFile(log.Name())
+		return fmt.Errorf("starting consul: %w\n%s", err, output)
+	}
+	return nil
+}
+
+func (p *Process) writeCertificate() error {
+	ca, err := testcert.NewCA()
+	if err != nil {
+		return err
+	}
+	cert, err := ca.Issue()
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		os.WriteFile(p.CAFile, ca.PEM, 0o600),
+		os.WriteFile(p.file("cert.pem"), cert.CertPEM, 0o600),
+		os.WriteFile(p.file("key.pem"), cert.KeyPEM, 0o600),
+	)
 }
 
 func (p *Process) connect(port int) (err error) {
-	p.Addr = net.JoinHostPort("127.0.0.1", strconv.Itoa(port))
+	p.Addr = freeport.Addr(port)
 	cfg := &api.Config{Address: p.Addr, Scheme: "http", Token: p.Token}
 	if p.CAFile != "" {
 		cfg.Scheme, cfg.TLSConfig.CAFile = "https", p.CAFile
@@ -155,7 +179,7 @@ func (p *Process) connect(port int) (err error) {
 	return err
 }
 
-func (p *Process) writeConfig(path string, apiPort, serverPort, serfPort int) error {
+func (p *Process) writeConfig(apiPort, serverPort, serfPort int) error {
 	ports := map[string]int{"http": apiPort, "server": serverPort, "serf_lan": serfPort, "serf_wan": -1, "dns": -1, "grpc": -1}
 	config := map[string]any{
 		"node_name":            Node,
@@ -178,13 +202,13 @@ func (p *Process) writeConfig(path string, apiPort, serverPort, serfPort int) er
 	}
 	if p.CAFile != "" {
 		ports["http"], ports["https"] = -1, apiPort
-		config["cert_file"], config["key_file"] = p.CAFile, p.keyFile()
+		config["cert_file"], config["key_file"] = p.file("cert.pem"), p.file("key.pem")
 	}
 	text, err := json.Marshal(config)
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(path, text, 0o600)
+	return os.WriteFile(p.file("consul.json"), text, 0o600)
 }
 
 // awaitReady waits for the agent's own check, which only an elected leader writes.
@@ -199,30 +223,13 @@ func (p *Process) awaitReady() error {
 		case <-p.exited:
 			return errors.New("the agent exited")
 		case <-deadline:
-			p.Stop()
 			return errors.Join(errors.New("the agent did not elect itself in time"), err)
 		case <-time.After(10 * time.Millisecond):
 		}
 	}
 }
 
-func (p *Process) logFile() string { return filepath.Join(p.dir, "consul.log") }
-func (p *Process) keyFile() string { return filepath.Join(p.dir, "key.pem") }
-
-func freePorts(n int) ([]int, error) {
-	ports := make([]int, n)
-	for i := range ports {
-		l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-		if err != nil {
-			return nil, err
-		}
-		defer l.Close() // held until all are chosen, so that they differ
-		if _, ports[i], err = splitAddr(l.Addr().String()); err != nil {
-			return nil, err
-		}
-	}
-	return ports, nil
-}
+func (p *Process) file(name string) string { return filepath.Join(p.dir, name) }
 
 func splitAddr(addr string) (host string, port int, err error) {
 	host, digits, err := net.SplitHostPort(addr)

@@ -94,7 +94,7 @@ func groupMembers(service string, members []Member) (groups map[string]*Group, p
 		tag, ok := cache[key]
 		if !ok {
 			tag.Tag, tag.err = parseBody(m.Tag, m.Datacenter)
-			tag.id = "tag " + tag.Source.String() + tag.Options.String() + " of " + service
+			tag.id = "tag " + tag.Source.text() + tag.Options.String() + " of " + service
 			cache[key] = tag
 		}
 
@@ -110,7 +110,7 @@ func groupMembers(service string, members []Member) (groups map[string]*Group, p
 		}
 		if problem.Rejected {
 			problems = append(problems, problem)
-			tag.id = "rejected " + problem.Source + " of " + service
+			tag.id = "rejected " + tag.Source.text() + " of " + service
 		}
 		if tag.Source == (Source{}) {
 			continue

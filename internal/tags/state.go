@@ -38,7 +38,7 @@ func (t *Table) Export(now time.Time) State {
 		state.Services = append(state.Services, ServiceState{name, cmp.Or(s.staleSince, now), s.members})
 	}
 	for source, k := range t.kept {
-		state.Kept = append(state.Kept, KeptState{source.String(), k.since})
+		state.Kept = append(state.Kept, KeptState{source.text(), k.since})
 	}
 	slices.SortFunc(state.Kept, func(a, b KeptState) int { return cmp.Compare(a.Source, b.Source) })
 	return state

@@ -14,6 +14,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/url"
 	"strconv"
 	"strings"
 	"unicode"
@@ -44,6 +45,12 @@ func (s Source) String() string {
 		return ":" + strconv.Itoa(s.TCPPort)
 	}
 	return s.Match.String()
+}
+
+// text spells s so that ParseSource gives it back. String has the path decoded.
+func (s Source) text() string {
+	s.Match.Path = (&url.URL{Path: s.Match.Path}).EscapedPath()
+	return s.String()
 }
 
 // ParseSource reads "/path", "host[:port][/path]" or ":port".

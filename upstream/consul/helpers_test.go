@@ -1,0 +1,158 @@
+package consul
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"edge/internal/consultest"
+	"edge/upstream"
+)
+
+const (
+	patience    = 30 * time.Second
+	fastRefresh = 100 * time.Millisecond
+	// never is a refresh interval that no test outlasts, so that only a blocking query can bring a change.
+	never = time.Hour
+)
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (b *logBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *logBuffer) count(substring string) int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return strings.Count(b.text.String(), substring)
+}
+
+func newClient(t *testing.T, cfg Config) (*Client, *logBuffer) {
+	t.Helper()
+	log := &logBuffer{}
+	c, err := New(cfg, slog.New(slog.NewTextHandler(log, nil)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(c.Close)
+	return c, log
+}
+
+func eventually(t *testing.T, what string, condition func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !condition(); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("timed out waiting until %s", what)
+		}
+	}
+}
+
+// recorder keeps all that a source publishes.
+type recorder struct {
+	t       *testing.T
+	stop    func()
+	mu      sync.Mutex
+	updates []upstream.Update
+}
+
+func follow(t *testing.T, source upstream.Source) *recorder {
+	r := &recorder{t: t}
+	r.stop = sync.OnceFunc(source.Watch(func(u upstream.Update) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.updates = append(r.updates, u)
+	}))
+	t.Cleanup(r.stop)
+	return r
+}
+
+func (r *recorder) all() []upstream.Update {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.updates)
+}
+
+// await returns the latest update once it meets the condition.
+func (r *recorder) await(what string, condition func(upstream.Update) bool) upstream.Update {
+	r.t.Helper()
+	for deadline := time.Now().Add(patience); ; time.Sleep(2 * time.Millisecond) {
+		updates := r.all()
+		if n := len(updates); n > 0 && condition(updates[n-1]) {
+			return updates[n-1]
+		}
+		if time.Now().After(deadline) {
+			r.t.Fatalf("timed out waiting for %s; got %+v", what, updates)
+		}
+	}
+}
+
+// awaitServing waits for a believed answer in which exactly these addresses are up.
+func (r *recorder) awaitServing(addrs ...string) upstream.Update {
+	r.t.Helper()
+	slices.Sort(addrs)
+	return r.await(fmt.Sprint(addrs), func(u upstream.Update) bool {
+		return u.Err == nil && !u.Doubtful && slices.Equal(serving(u), addrs)
+	})
+}
+
+func (r *recorder) awaitError() error {
+	r.t.Helper()
+	return r.await("an error", func(u upstream.Update) bool { return u.Err != nil }).Err
+}
+
+func (r *recorder) awaitDoubt() {
+	r.t.Helper()
+	r.await("a doubtful empty answer", func(u upstream.Update) bool { return u.Doubtful && len(u.Instances) == 0 })
+}
+
+func serving(u upstream.Update) []string {
+	var addrs []string
+	for _, in := range u.Instances {
+		if in.Down == "" {
+			addrs = append(addrs, in.Addr)
+		}
+	}
+	slices.Sort(addrs)
+	return addrs
+}
+
+// crowd watches enough other services for the client to share its queries.
+func crowd(t *testing.T, c *Client) {
+	for i := range directLimit + 1 {
+		follow(t, c.Catalog(Query{Service: fmt.Sprint("other", i)}))
+	}
+}
+
+// inBothModes runs a test with a query for each service, and with shared queries.
+func inBothModes(t *testing.T, test func(t *testing.T, prepare func(*Client))) {
+	t.Parallel()
+	t.Run("direct", func(t *testing.T) {
+		t.Parallel()
+		test(t, func(*Client) {})
+	})
+	t.Run("shared", func(t *testing.T) {
+		t.Parallel()
+		test(t, func(c *Client) { crowd(t, c) })
+	})
+}
+
+func web(addr string, tags ...string) consultest.Instance {
+	return consultest.Instance{Service: "web", Addr: addr, Tags: tags, Check: true}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
