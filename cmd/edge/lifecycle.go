@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"edge/internal/admin"
+	"edge/reload"
 )
 
 func newReloadCommand() *cobra.Command {
@@ -89,6 +90,7 @@ func newStopCommand() *cobra.Command {
 Exits 0 only if no connection had to be cut.`,
 		Args: arguments(),
 		RunE: waiting(func(ctx context.Context, edge remote, out *printer, _ []string) error {
+			pid, _ := reload.ReadPID(edge.dir) // if there is none, Stop says so
 			var result admin.Stopped
 			err := withProgress(os.Stderr, func(report admin.Reporter) (err error) {
 				result, err = edge.Stop(ctx, force, report)
@@ -97,6 +99,7 @@ Exits 0 only if no connection had to be cut.`,
 			if err != nil {
 				return err
 			}
+			awaitKeeper(edge.dir, pid)
 			if result.Cut > 0 {
 				return fmt.Errorf("stopped, but cut %s with work in flight", count(result.Cut, "connection"))
 			}
@@ -106,6 +109,16 @@ Exits 0 only if no connection had to be cut.`,
 	}
 	cmd.Flags().BoolVar(&force, "force", false, "do not wait: cut whatever is in flight")
 	return cmd
+}
+
+// awaitKeeper covers the moment by which a keeper outlives the last serving
+// process. Its last act is to take its PID out of the state directory.
+func awaitKeeper(dir string, pid int) {
+	for limit := time.Now().Add(5 * time.Second); time.Now().Before(limit); time.Sleep(5 * time.Millisecond) {
+		if now, err := reload.ReadPID(dir); err != nil || now != pid {
+			return
+		}
+	}
 }
 
 func newPauseCommand() *cobra.Command {
