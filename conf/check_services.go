@@ -65,24 +65,29 @@ func (c *checker) checkFailover(name string, s *Service) {
 		c.errorf(&f.Service, "service %s cannot fail over to itself", quote(name))
 	case c.given(&f.Service):
 		c.wantService(&f.Service, subject, f.Service)
-		c.checkFailoverChain(name, f)
 	case len(f.Datacenters) > 0 && s.Consul == nil:
 		c.errorf(&f.Datacenters, `"datacenters" needs a service whose endpoints come from "consul"`)
 	}
+	if c.failovers(s) > maxFailovers {
+		c.errorf(f, "service %s has more than the limit of %d failovers in a row", quote(name), maxFailovers)
+	}
 }
 
-// maxFailovers bounds the services that stand in for one another in a row.
-const maxFailovers = 8
+// maxFailovers is how many stand-ins in a row package upstream tries.
+const maxFailovers = 7
 
-// checkFailoverChain allows circles: two services may well stand in for each other.
-func (c *checker) checkFailoverChain(name string, f *Failover) {
-	seen := map[string]bool{name: true}
-	for next := f; next != nil && c.Services[next.Service] != nil && !seen[next.Service]; next = c.Services[next.Service].Failover {
-		if seen[next.Service] = true; len(seen) > maxFailovers+1 {
-			c.errorf(&f.Service, "service %s starts a chain of more than %d failovers", quote(name), maxFailovers)
-			return
+// failovers counts the stand-ins of a service, up to just past the limit.
+// Circles are allowed: two services may well stand in for each other.
+func (c *checker) failovers(s *Service) int {
+	count, seen := 0, map[*Service]bool{s: true}
+	for s.Failover != nil && count <= maxFailovers {
+		count += len(s.Failover.Datacenters)
+		if s = c.Services[s.Failover.Service]; s == nil || seen[s] {
+			break
 		}
+		count, seen[s] = count+1, true
 	}
+	return count
 }
 
 func (c *checker) checkSettings(s *Settings) {

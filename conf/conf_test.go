@@ -133,7 +133,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 
 func TestInputPastALimitIsRefused(t *testing.T) {
 	var bomb strings.Builder
-	bomb.WriteString(minimal + "x-0: &a0 {retries: 1}\n")
+	bomb.WriteString(minimal + "x-0: &a0 {" + strings.Repeat("k", 1000) + ": 1}\n")
 	for i := 1; i < 30; i++ {
 		fmt.Fprintf(&bomb, "x-%d: &a%[1]d {<<: [*a%d, *a%[2]d, *a%[2]d]}\n", i, i-1)
 	}

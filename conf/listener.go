@@ -17,7 +17,7 @@ type Listener struct {
 	TLS *ServerTLS `yaml:"tls"`
 	// Answers every request with a redirect to the first HTTP listener that has `tls`, else to port 443.
 	RedirectHTTPS bool `yaml:"redirect_https"`
-	// Reads a PROXY protocol header from peers that are in `trusted_proxies`.
+	// Requires a PROXY protocol header, and closes connections from peers that are not in `trusted_proxies`.
 	ProxyProtocol bool `yaml:"proxy_protocol"`
 	// Passes connections on as bytes instead of serving HTTP.
 	TCP *TCP `yaml:"tcp"`

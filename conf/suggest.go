@@ -23,7 +23,7 @@ func (s *speller) suggest(word string, candidates []string) string {
 	}
 	s.comparisons += len(candidates)
 	word = strings.ToLower(word)
-	best, bestDistance := "", max(len(word)/3, min(len(word)/2, 2), 1)+1
+	best, bestDistance := "", max(len(word)/3, min(len(word)/2, 2))+1
 	for _, candidate := range candidates {
 		if gap := len(candidate) - len(word); max(gap, -gap) >= bestDistance {
 			continue
