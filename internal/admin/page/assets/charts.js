@@ -42,7 +42,7 @@ export function trafficCharts({ points, takeovers }, cursor) {
       h("figcaption",
         h("h2", title),
         h("div.figures", lines.map(({ field, label, tone }) =>
-          h(`span.figure.${tone}`, { "data-figure": field }, h("b", chosen?.[field] == null ? "–" : format(chosen[field])), h("span", label))))),
+          h(`span.figure.${tone}`, { "data-figure": field }, h("b", chosen?.[field] == null ? "–" : format(chosen[field])), " ", h("span", label))))),
       h("svg", { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none", "aria-hidden": true },
         h("path.grid", { d: [0, height / 2, height].map((level) => `M0 ${level}H${width}`).join("") }),
         lines.toReversed().map(({ field, tone }) => {
