@@ -72,7 +72,7 @@ func FuzzConversation(f *testing.F) {
 		}
 		other := rand.Text()
 		requests := bufio.NewReader(strings.NewReader(sent))
-		for _, answer := range converse(t, fronts[express], sent, min(int(cut), len(sent))) {
+		for _, answer := range converse(t, fronts[express], sent, min(int(cut), len(sent)), true) {
 			for next, _ := requests.Peek(1); len(next) > 0 && (next[0] == '\r' || next[0] == '\n'); next, _ = requests.Peek(1) {
 				_, _ = requests.Discard(1)
 			}
@@ -90,7 +90,7 @@ func FuzzConversation(f *testing.F) {
 				t.Fatalf("the client sent %q for %q, and the endpoint read %q for %q", want, r.RequestURI, got, target)
 			}
 		}
-		answers := converse(t, fronts[express], "GET /other HTTP/1.1\r\nHost: a\r\nFor: "+other+"\r\n\r\n", 0)
+		answers := converse(t, fronts[express], "GET /other HTTP/1.1\r\nHost: a\r\nConnection: close\r\nFor: "+other+"\r\n\r\n", 0, false)
 		if len(answers) != 1 || answers[0].Get("For") != other {
 			t.Fatalf("the next client got %v", answers)
 		}
@@ -101,15 +101,16 @@ func FuzzConversation(f *testing.F) {
 }
 
 // converse sends text in two writes, and returns the heads of the final responses.
-func converse(t *testing.T, addr, text string, cut int) (heads []http.Header) {
+func converse(t *testing.T, addr, text string, cut int, halfClose bool) (heads []http.Header) {
 	t.Helper()
 	conn := dial(t, addr)
 	_ = conn.SetDeadline(time.Now().Add(30 * time.Second))
 	go func() {
 		_, _ = io.WriteString(conn, text[:cut])
 		_, _ = io.WriteString(conn, text[cut:])
-		// A longer pause would be taken for leaving.
-		_ = conn.CloseWrite()
+		if halfClose {
+			_ = conn.CloseWrite()
+		}
 	}()
 	received, _ := io.ReadAll(conn)
 	// Edge's own bodies are one line of text, so heads can be found without knowing the methods.

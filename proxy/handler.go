@@ -47,7 +47,10 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	endsWithClose := x.Request.Version == h1.HTTP10 && x.Response.Length == h1.Unknown
-	err := e.send(x, body)
+	err := http.ErrAbortHandler
+	if !x.Abandoned() {
+		err = e.send(x, body)
+	}
 	e.endStallWatch()
 	uploadDone := x.UploadDone()
 	x.Finish(err)

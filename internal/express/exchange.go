@@ -54,7 +54,12 @@ func (s *session) exchange(head []byte, fault error) bool {
 
 func (s *session) respond(x *policy.Exchange, body h1.Body, mem *scratch) (ready bool) {
 	request, response := &x.Request, &x.Response
-	if response.Status == http.StatusSwitchingProtocols {
+	switch {
+	case x.Abandoned():
+		x.Finish(nil)
+		s.conn.Drop()
+		return false
+	case response.Status == http.StatusSwitchingProtocols:
 		tunnel.Switch(s.conn, x)
 		return false
 	}

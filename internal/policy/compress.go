@@ -158,7 +158,7 @@ func (b *encodedBody) Next(wait bool) ([]byte, error) {
 		case len(piece) > 0:
 			b.unflushed = true
 		case !b.unflushed:
-			return nil, nil
+			return b.out.Bytes(), nil // gzip writes its header even for an empty piece
 		default:
 			b.unflushed = false
 			if err := b.encoder.Flush(); err != nil {

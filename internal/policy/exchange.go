@@ -162,6 +162,9 @@ func (x *Exchange) dispatch() (answered bool) {
 	return x.arm.Redirect != nil && x.redirect()
 }
 
+// Abandoned reports that the client left before there was a response, so that there is none to send.
+func (x *Exchange) Abandoned() bool { return x.failure.status == statusClientGone }
+
 // UploadDone reports whether the request's body has been read to its end. If
 // not, the connection cannot carry another request.
 func (x *Exchange) UploadDone() bool { return x.upload.done.Load() }

@@ -225,6 +225,11 @@ func (s *h2Stream) roundTrip(transport *h2Transport, request *http.Request) (err
 		r.Length = h1.Unknown
 	}
 	s.body.Open(s.response.Body, &x.engine.buffers)
+	if !x.upload.done.Load() {
+		// net/http does not look at the context while it waits for the upload.
+		body := s.response.Body
+		context.AfterFunc(s.watch.ctx, func() { _ = body.Close() })
+	}
 	return nil
 }
 
@@ -284,15 +289,32 @@ type h2Upload struct {
 	trailer http.Header
 	piece   []byte
 	err     error
+
+	// While reading is set, uploadMu is held, so the exchange is still this stream's.
+	mu              sync.Mutex
+	reading, closed bool
+}
+
+// resendGrace is how long a Read may go on waiting once its stream has failed
+// unanswered. If the client speaks by then, the request can still be sent again.
+const resendGrace = time.Second
+
+// setReading reports whether the body is still open.
+func (u *h2Upload) setReading(reading bool) bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.reading = reading && !u.closed
+	return !u.closed
 }
 
 func (u *h2Upload) Read(p []byte) (int, error) {
 	s := u.stream
 	s.uploadMu.Lock()
 	defer s.uploadMu.Unlock()
-	if s.reader != u {
+	if s.reader != u || !u.setReading(true) {
 		return 0, errUploadGone
 	}
+	defer u.setReading(false)
 	if upload := &s.exchange.upload; len(u.piece) == 0 && u.err == nil {
 		if u.piece, u.err = upload.Next(true); u.trailer != nil && errors.Is(u.err, io.EOF) {
 			upload.Trailers().CopyTo(u.trailer, "")
@@ -305,5 +327,23 @@ func (u *h2Upload) Read(p []byte) (int, error) {
 	return n, u.err
 }
 
-// Close leaves it to h2Stream.close to end a Read that waits, as the body may be needed again.
-func (u *h2Upload) Close() error { return nil }
+// Close ends a Read that waits: until it returns, net/http reports no failure of the connection.
+func (u *h2Upload) Close() error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.closed = true; !u.reading {
+		return nil
+	}
+	grace := resendGrace
+	if u.stream.exchange.answered.Load() {
+		grace = 0
+	}
+	time.AfterFunc(grace, func() {
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		if u.reading {
+			u.stream.exchange.upload.Interrupt()
+		}
+	})
+	return nil
+}
