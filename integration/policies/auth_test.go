@@ -1,0 +1,140 @@
+package policies
+
+import (
+	"encoding/base64"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"golang.org/x/crypto/bcrypt"
+
+	"edge/integration/harness"
+)
+
+func basic(name, password string) string {
+	return "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(name+":"+password))
+}
+
+func htpasswd(t *testing.T, name, password string) []byte {
+	t.Helper()
+	hash, err := bcrypt.GenerateFromPassword([]byte(password), bcrypt.MinCost)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return fmt.Appendf(nil, "%s:%s\n", name, hash)
+}
+
+const opsAuth = `
+auth: {ops: {basic: {file: users}}}
+policies:
+  - {match: /admin, auth: ops}
+  - {match: /admin/vault, allow: [10.0.0.0/8]}
+`
+
+func TestBasicAuth(t *testing.T) {
+	eachCarrier(t, catchAll(harness.Echo(t, "web"))+opsAuth, func(t *testing.T, s *site) {
+		resp := s.expectRefusal(401, "/admin")
+		if got := resp.Header.Get("WWW-Authenticate"); !strings.HasPrefix(got, `Basic realm="ops"`) {
+			t.Errorf("WWW-Authenticate is %q", got)
+		}
+		s.expect(200, "/admin", basic("ann", "right"))
+		s.expectRefusal(401, "/admin")
+		s.expectRefusal(401, "/admin", basic("ann", "wrong"))
+		s.expectRefusal(401, "/admin", basic("eve", "right"))
+		s.expectRefusal(401, "/admin", "Authorization: Basic ???")
+		s.expect(200, "/")
+
+		// Addresses come first, so an outsider learns nothing about passwords.
+		s.expectRefusal(403, "/admin/vault", basic("ann", "right"))
+		s.expectRefusal(403, "/admin/vault", basic("ann", "wrong"))
+	}, harness.WithFile("users", htpasswd(t, "ann", "right")))
+}
+
+func TestPasswordFileIsFollowedAndABrokenOneOpensNothing(t *testing.T) {
+	eachCarrier(t, catchAll(harness.Echo(t, "web"))+opsAuth, func(t *testing.T, s *site) {
+		s.expect(200, "/admin", basic("ann", "right"))
+		s.WriteFile("users", htpasswd(t, "bob", "new"))
+		harness.Eventually(t, "ann to be locked out", func() bool {
+			return s.get("/admin", basic("ann", "right")).StatusCode == http.StatusUnauthorized
+		})
+
+		s.WriteFile("users", []byte("# staff\nbob:in the clear\n"))
+		result := s.Run("reload")
+		if output := result.Stdout + result.Stderr; result.Code != 1 || !strings.Contains(output, "users:2:") {
+			t.Errorf("reload: %+v", result)
+		}
+		s.expect(200, "/admin", basic("bob", "new"))
+		s.expectRefusal(401, "/admin", basic("bob", "in the clear"))
+	}, harness.WithFile("users", htpasswd(t, "ann", "right")))
+}
+
+// gatekeeper decides by the session cookie, and reports what it was asked in X-Asked.
+func gatekeeper(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	asked := []string{r.URL.Path, string(body)}
+	for _, name := range []string{"Method", "Host", "Uri", "For"} {
+		asked = append(asked, r.Header.Get("X-Forwarded-"+name))
+	}
+	w.Header().Set("X-Asked", strings.Join(asked, "|"))
+	switch r.Header.Get("Cookie") {
+	case "session=ann":
+		w.Header().Set("X-User", "ann")
+		w.Header().Set("X-Private", "1")
+	case "session=guest":
+		w.WriteHeader(http.StatusNoContent)
+	case "session=hang":
+		<-r.Context().Done()
+	default:
+		w.Header().Set("Location", "https://login.test/")
+		w.Header().Add("Set-Cookie", "a=1")
+		w.Header().Add("Set-Cookie", "b=2")
+		w.WriteHeader(http.StatusFound)
+		io.WriteString(w, "sign in")
+	}
+}
+
+func TestForwardAuth(t *testing.T) {
+	eachCarrier(t, catchAll(harness.Echo(t, "web"))+fmt.Sprintf(`
+auth: {sso: {forward: {url: "http://%s/verify", copy_headers: [X-User, x-asked]}}}
+policies: [{match: /, auth: sso}]
+`, harness.Serve(t, http.HandlerFunc(gatekeeper)).Addr), func(t *testing.T, s *site) {
+		seen := s.do(http.MethodPost, "/orders?n=1", strings.NewReader("payload"),
+			"Host: shop.test", "Cookie: session=ann", "X-User: root", "X-Forwarded-Uri: /public", "X-Forwarded-Method: GET").Seen()
+		expectHeaders(t, seen.Header, map[string]string{
+			"X-User": "ann", "X-Private": "", "X-Asked": "/verify||POST|shop.test|/orders?n=1|127.0.0.1",
+		})
+		if seen.Body != "payload" {
+			t.Errorf("the endpoint got the body %q", seen.Body)
+		}
+
+		// CGI and its heirs read X_User as X-User.
+		seen = s.expect(200, "/", "Cookie: session=guest", "X-User: root", "X_User: root").Seen()
+		expectHeaders(t, seen.Header, map[string]string{"X-User": "", "X_User": ""})
+
+		resp := s.expect(302, "/")
+		expectHeaders(t, resp.Header, map[string]string{"Location": "https://login.test/", "Set-Cookie": "a=1, b=2"})
+		if resp.Text != "sign in" {
+			t.Errorf("the refusal's body is %q", resp.Text)
+		}
+	})
+}
+
+func TestForwardAuthFailsClosed(t *testing.T) {
+	backend, down := harness.Echo(t, "web"), harness.Addr(t)
+	eachCarrier(t, catchAll(backend)+fmt.Sprintf(`
+auth:
+  down: {forward: {url: "http://%s/"}}
+  slow: {forward: {url: "http://%s/", timeout: 100ms}}
+policies: [{match: /down, auth: down}, {match: /slow, auth: slow}]
+`, down, harness.Serve(t, http.HandlerFunc(gatekeeper)).Addr), func(t *testing.T, s *site) {
+		for _, target := range []string{"/down", "/slow"} {
+			resp := s.get(target, "Cookie: session=hang")
+			told := resp.Text + resp.Header.Get("Proxy-Status")
+			if resp.StatusCode < 500 || backend.Requests() > 0 || strings.Contains(told, "127.0.0.1") {
+				t.Errorf("%s: %d %q, and %d requests passed", target, resp.StatusCode, told, backend.Requests())
+			}
+		}
+	})
+}
