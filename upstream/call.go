@@ -108,6 +108,15 @@ func (c *Call) retry(w Waiter, settings *Settings) (*Endpoint, error) {
 	return c.await(w, settings, ErrNoRetry)
 }
 
+// Skip passes over the current endpoint, which the caller has not used, and
+// returns another, or nil. It is no retry, and never waits.
+func (c *Call) Skip() *Endpoint {
+	c.tried = append(c.tried, c.endpoint)
+	c.release()
+	c.take()
+	return c.endpoint
+}
+
 func (c *Call) hasUntried() bool {
 	e, _, _ := c.choose()
 	return e != nil

@@ -200,6 +200,9 @@ func (m *membership) publish() {
 		}
 	}
 	next := table{ready: old.ready.with(ready), standby: old.standby.with(standby), ejected: old.ejected.with(ejected)}
+	if m.settings().Balance == ConsistentHash && len(ready) > 1 && m.service.budget.requests.Sum() > 0 {
+		next.ready.slots() // now, so that the requests of a busy service never wait for it
+	}
 	expecting := !m.reached(expected)
 	// Once requests have been turned away or failed over, a newcomer that may
 	// never pass its check is no reason to keep them waiting.

@@ -155,6 +155,9 @@ func (s *Service) Endpoints(ctx context.Context) ([]string, error) {
 	}
 }
 
+// Changed is closed when the service's own endpoints in rotation next change.
+func (s *Service) Changed() <-chan struct{} { return s.table.Load().replaced }
+
 // post hands run to the owning goroutine, without waiting.
 func (s *Service) post(run func(*membership)) { s.enqueue(task{run: run}) }
 
