@@ -1,0 +1,56 @@
+package client_test
+
+import (
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"time"
+
+	"edge/client"
+	"edge/client/internal/exampletest"
+	"edge/internal/consultest"
+)
+
+func TestMain(m *testing.M) {
+	if err := exampletest.Run(m); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func start(t testing.TB, config client.Config) (*consultest.Agent, *client.Client) {
+	t.Helper()
+	agent := consultest.Start(t)
+	config.Consul = agent.Addr
+	c, err := client.New(config)
+	check(t, err)
+	t.Cleanup(c.Close)
+	return agent, c
+}
+
+// provide serves handler as an instance of service.
+func provide(t testing.TB, agent *consultest.Agent, service string, handler http.HandlerFunc) (server *httptest.Server, id string) {
+	server = httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	return server, agent.Register(consultest.Instance{Service: service, Addr: server.Listener.Addr().String()})
+}
+
+func awaitEndpoints(t testing.TB, c *client.Client, service string, n int) {
+	t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(5 * time.Millisecond) {
+		addrs, err := c.Discover(t.Context(), service)
+		if len(addrs) == n {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("waiting for %d endpoints: have %v, %v", n, addrs, err)
+		}
+	}
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
