@@ -166,7 +166,11 @@ func printTarget(out *printer, e admin.Explanation, t admin.TargetVerdict) {
 		out.line(plain("  access: " + effect))
 	}
 	if t.Request != "" {
-		out.heading("Request as it would be sent")
+		if e.Status == 0 {
+			out.heading("Request as it would be sent")
+		} else {
+			out.heading("Request as it would otherwise be sent")
+		}
 		out.table([][]span{{plain(t.Request)}})
 	}
 }

@@ -62,7 +62,7 @@ func newRootCommand() *cobra.Command {
 	root.PersistentFlags().String(stateDirFlag, "",
 		"state `directory` (default $EDGE_STATE_DIR, $STATE_DIRECTORY or ~/.local/state/edge)")
 
-	addGroup(root, "Serve:", newDemoCommand(), newRunCommand(), newCheckCommand())
+	addGroup(root, "Serve:", newDemoCommand(), newRunCommand(), newCheckCommand(), newRegisterCommand())
 	addGroup(root, "Look into a running edge:", newStatusCommand(), newExplainCommand())
 	addGroup(root, "Steer a running edge:", newReloadCommand(), newUpgradeCommand(), newStopCommand(),
 		newEndpointCommand(), newRouteCommand(), newPauseCommand(), newResumeCommand())

@@ -31,19 +31,24 @@ func warn(text string) span  { return span{text, "33"} }
 
 func plainf(format string, args ...any) span { return plain(fmt.Sprintf(format, args...)) }
 
-// maxColumnWidth keeps one very long cell from pushing all rows off the screen.
-const maxColumnWidth = 60
+const (
+	// maxColumnWidth keeps one very long cell from pushing all rows off the screen.
+	maxColumnWidth = 60
+	// minWrapWidth is the narrowest column in which wrapped text still reads well.
+	minWrapWidth = 30
+)
 
 // printer writes lines and tables, in colour on a terminal.
 type printer struct {
-	out      *bufio.Writer
-	terminal bool
-	colour   bool
+	out *bufio.Writer
+	// width is the terminal's, or 0 if out is not one.
+	width  int
+	colour bool
 }
 
 func newPrinter(w io.Writer) *printer {
-	_, _, terminal := terminalSize(w)
-	return &printer{out: bufio.NewWriter(w), terminal: terminal, colour: terminal && os.Getenv("NO_COLOR") == ""}
+	width, _, terminal := terminalSize(w)
+	return &printer{out: bufio.NewWriter(w), width: width, colour: terminal && os.Getenv("NO_COLOR") == ""}
 }
 
 // terminalSize reports false unless w is a terminal that takes escape sequences.
@@ -53,7 +58,10 @@ func terminalSize(w io.Writer) (width, height int, ok bool) {
 		return 0, 0, false
 	}
 	width, height, err := term.GetSize(int(f.Fd()))
-	return width, height, err == nil && width > 0 && height > 0
+	if err != nil || width == 0 || height == 0 {
+		return 0, 0, false
+	}
+	return width, height, true
 }
 
 func (p *printer) line(spans ...span) {
@@ -97,7 +105,7 @@ func (p *printer) table(rows [][]span) {
 			}
 		}
 		last := row[len(row)-1]
-		for _, text := range lines(last.text) {
+		for _, text := range wrap(last.text, p.width-indent) {
 			p.line(append(lead, span{text, last.style})...)
 			lead = []span{plain(strings.Repeat(" ", indent))}
 		}
@@ -107,6 +115,28 @@ func (p *printer) table(rows [][]span) {
 func (p *printer) flush() error { return p.out.Flush() }
 
 func (s span) width() int { return utf8.RuneCountInString(safe(s.text)) }
+
+// wrap breaks lines at spaces, so that they fit in width if their words do.
+func wrap(text string, width int) []string {
+	if width < minWrapWidth {
+		return lines(text)
+	}
+	var wrapped []string
+	for _, line := range lines(text) {
+		var words []string
+		used := 0
+		for word := range strings.SplitSeq(line, " ") {
+			size := plain(word).width()
+			if used > 0 && used+size > width {
+				wrapped = append(wrapped, strings.Join(words, " "))
+				words, used = nil, 0
+			}
+			words, used = append(words, word), used+size+1
+		}
+		wrapped = append(wrapped, strings.Join(words, " "))
+	}
+	return wrapped
+}
 
 func lines(text string) []string {
 	return strings.Split(strings.TrimRight(strings.ReplaceAll(text, "\r\n", "\n"), "\n"), "\n")

@@ -57,6 +57,14 @@ func TestTableAlignsColumnsAndContinuationLines(t *testing.T) {
 	}
 }
 
+func TestLongTextWrapsAtSpaces(t *testing.T) {
+	long := strings.Repeat("x", 40)
+	got := wrap("one two three four five six 30 seven "+long+" end\nnext", 30)
+	if diff := cmp.Diff([]string{"one two three four five six 30", "seven", long, "end", "next"}, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestDurationsShowTwoUnits(t *testing.T) {
 	for d, want := range map[time.Duration]string{
 		-time.Second:             "0s",

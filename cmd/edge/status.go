@@ -55,7 +55,7 @@ func showStatus(ctx context.Context, edge remote, out *printer, opts statusOptio
 	if err != nil {
 		return err
 	}
-	view := newStatusView(status, opts.filter, out.terminal && !opts.all)
+	view := newStatusView(status, opts.filter, out.width > 0 && !opts.all)
 	if opts.json {
 		return printJSON(out.out, view.shown, !opts.watch)
 	}
@@ -70,7 +70,7 @@ func watchStatus(ctx context.Context, edge remote, out *printer, opts statusOpti
 	defer ticker.Stop()
 	for first := true; ; first = false {
 		var text strings.Builder
-		frame := &printer{out: bufio.NewWriter(&text), terminal: out.terminal, colour: out.colour}
+		frame := &printer{out: bufio.NewWriter(&text), width: out.width, colour: out.colour}
 		err := showStatus(ctx, edge, frame, opts)
 		_ = frame.flush() // a Builder takes all
 		if ctx.Err() != nil {
@@ -104,10 +104,10 @@ func watchStatus(ctx context.Context, edge remote, out *printer, opts statusOpti
 // screenful paints text over the whole screen without clearing it first, which
 // would flicker. What does not fit is left out.
 func screenful(text string, height int) string {
-	const home, noWrap, wrap, eraseBelow = "\x1b[H", "\x1b[?7l", "\x1b[?7h", "\x1b[J"
+	const home, wrapOff, wrapOn, eraseBelow = "\x1b[H", "\x1b[?7l", "\x1b[?7h", "\x1b[J"
 	all := lines(text)
 	if room := max(height-2, 0); len(all) > room+1 {
 		all = append(all[:room], fmt.Sprintf("... %s more; name a service or a route to narrow it", count(len(all)-room, "line")))
 	}
-	return home + noWrap + eraseLine + strings.Join(all, "\n"+eraseLine) + "\n" + eraseBelow + wrap
+	return home + wrapOff + eraseLine + strings.Join(all, "\n"+eraseLine) + "\n" + eraseBelow + wrapOn
 }

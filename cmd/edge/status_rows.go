@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -158,6 +159,6 @@ func (v statusView) eventRows(e admin.Event) [][]span {
 func (v statusView) errorRows(e admin.RecentError) [][]span {
 	return [][]span{{
 		dim(ago(v.whole.Time, e.Time)), bad(strconv.Itoa(e.Status)), plain(join(" ", e.Method, e.Host+e.Path)),
-		plain(join(": ", join(" ", e.Service, e.Endpoint), e.Cause, e.Detail)),
+		plain(join(": ", join(" ", e.Service, e.Endpoint), cmp.Or(e.Detail, e.Cause))),
 	}}
 }

@@ -143,7 +143,7 @@ func (v statusView) printSummary(out *printer) {
 		endpoints += len(service.Endpoints)
 		inRotation += service.InRotation()
 	}
-	out.line(bold("edge is "), state, plainf(": %s, %s, %s of %s in rotation",
+	out.line(bold("edge is "), state, plainf(": %s, %s, %s of %s usable",
 		count(len(s.Routes), "route"), count(len(s.Services), "service"), number(inRotation), count(endpoints, "endpoint")))
 
 	var rows [][]span
@@ -157,7 +157,7 @@ func (v statusView) printSummary(out *printer) {
 		add("paused", warn("for another "+brief(s.PausedUntil.Sub(s.Time))+`, or until "edge resume"`))
 	}
 	add("consul", v.consul())
-	add("traffic", plainf("%s to this process: %s 4xx, %s 5xx",
+	add("traffic", plainf("%s to this process (4xx: %s, 5xx: %s)",
 		count(s.Traffic.Requests, "request"), number(s.Traffic.ClientErrors), number(s.Traffic.ServerErrors)))
 	add("config", plain(s.ConfigFile))
 	add("state", plain(s.StateDir))
