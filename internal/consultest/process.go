@@ -94,6 +94,9 @@ func (p *Process) Stop() {
 	}
 }
 
+// PID is the id of the agent's process.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
 // Relaunch starts the agent again on the same address, with no data.
 func (p *Process) Relaunch() error {
 	p.Stop()
