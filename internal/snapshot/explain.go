@@ -99,7 +99,7 @@ func bearsOn(tag admin.RejectedTag, e *admin.Explanation) bool {
 func (m *Manager) discoveryNotes(winner *policy.Route) []string {
 	var notes []string
 	for _, kept := range m.tags.Kept() {
-		if winner != nil && len(winner.Arms) == 0 && kept.Source == winner.Match.String() {
+		if winner != nil && winner.Match.Plain && kept.Source == winner.Match.String() {
 			notes = append(notes, fmt.Sprintf("the route's last instance has left; it is kept for %s more, or until \"edge route forget %s\"",
 				time.Until(kept.Until).Round(time.Second), kept.Source))
 		}

@@ -1,0 +1,137 @@
+package snapshot
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"edge/conf"
+	"edge/internal/admin"
+	"edge/internal/metrics"
+	"edge/internal/policy"
+)
+
+const (
+	patience  = 30 * time.Second
+	listeners = "listeners: [\"127.0.0.1:8080\"]\n"
+)
+
+// fixture is a manager whose config, files and state are all in one directory.
+type fixture struct {
+	*Manager
+	t      *testing.T
+	dir    string
+	logged *lockedBuffer
+}
+
+type lockedBuffer struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (b *lockedBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *lockedBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
+}
+
+func newFixture(t *testing.T, dir string) *fixture {
+	logged := new(lockedBuffer)
+	log := slog.New(slog.NewTextHandler(logged, nil))
+	m := New(Options{Engine: policy.NewEngine(metrics.New(), log), Log: log, StateDir: dir})
+	t.Cleanup(m.Close)
+	return &fixture{m, t, dir, logged}
+}
+
+// coldStart does what a first process does.
+func coldStart(t *testing.T, dir, yaml string) *fixture {
+	t.Helper()
+	f := newFixture(t, dir)
+	f.Restore()
+	f.load(yaml)
+	f.Activate()
+	return f
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func (f *fixture) check(err error) {
+	f.t.Helper()
+	if err != nil {
+		f.t.Fatal(err)
+	}
+}
+
+func (f *fixture) write(name string, content []byte) {
+	f.check(os.WriteFile(filepath.Join(f.dir, name), content, 0o600))
+}
+
+func (f *fixture) parse(yaml string) *conf.Config {
+	return must(conf.Parse(filepath.Join(f.dir, "edge.yaml"), []byte(yaml)))
+}
+
+func (f *fixture) load(yaml string) {
+	f.t.Helper()
+	plan, err := f.Prepare(f.parse(yaml))
+	f.check(err)
+	f.Commit(plan, Outputs{})
+	ctx, cancel := context.WithTimeout(f.t.Context(), patience)
+	defer cancel()
+	f.check(f.WaitReady(ctx))
+}
+
+func (f *fixture) explain(url string) admin.Explanation {
+	return must(f.Explain(admin.Question{URL: url, From: netip.MustParseAddr("192.0.2.1")}))
+}
+
+// rotation lists the endpoints that could get a request for path.
+func (f *fixture) rotation(path string) string {
+	var addrs []string
+	for _, target := range f.explain("http://localhost:8080" + path).Targets {
+		for _, e := range target.Service.Endpoints {
+			if e.InRotation {
+				addrs = append(addrs, e.Address)
+			}
+		}
+	}
+	return strings.Join(addrs, " ")
+}
+
+func (f *fixture) wantRotation(path, want string) {
+	f.t.Helper()
+	if got := f.rotation(path); got != want {
+		f.t.Errorf("%s goes to %q, want %q", path, got, want)
+	}
+}
+
+func (f *fixture) savedState() string {
+	data, _ := os.ReadFile(filepath.Join(f.dir, stateFile))
+	return string(data)
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("timed out waiting until " + what)
+		}
+	}
+}
