@@ -154,6 +154,31 @@ func Script(t testing.TB, script func(c *Conn)) string {
 	return l.Addr().String()
 }
 
+// Socket is a backend whose part the test plays itself, step by step.
+type Socket struct {
+	Addr string
+
+	t        testing.TB
+	listener *net.TCPListener
+}
+
+// Listen opens a [Socket].
+func Listen(t testing.TB) *Socket {
+	t.Helper()
+	addr := Addr(t)
+	return &Socket{addr, t, listen(t, addr).(*net.TCPListener)}
+}
+
+// Accept waits for the next connection.
+func (s *Socket) Accept() *Conn {
+	s.t.Helper()
+	check(s.t, s.listener.SetDeadline(time.Now().Add(Timeout)))
+	conn, err := s.listener.Accept()
+	check(s.t, err)
+	s.t.Cleanup(func() { conn.Close() })
+	return newConn(s.t, conn)
+}
+
 func listen(t testing.TB, addr string) net.Listener {
 	t.Helper()
 	l, err := net.Listen(traffic.Network(addr))

@@ -1,0 +1,167 @@
+package limits
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"edge/integration/harness"
+	"edge/internal/traffic"
+)
+
+// The crowds do not run in parallel: in full, each takes most of a limit of 20,000 descriptors.
+
+// expectOthersServed also checks the memory that each member of a crowd has added.
+func (s site) expectOthersServed(crowd int, before, boundEach int64) {
+	s.t.Helper()
+	target := traffic.Target{Addr: s.Addr("HTTP")}
+	load := harness.StartLoad(s.t, traffic.Posts(target, 2, 0), traffic.NewConnections(target, 2))
+	for range 10 {
+		load.Progress()
+	}
+	load.Finish()
+	if held := s.Metric("edge_connections"); held < float64(crowd) {
+		s.t.Errorf("only %v of %d connections are still open", held, crowd)
+	}
+	each := (s.rss() - before) / int64(crowd)
+	if s.t.Logf("%d clients hold %d KiB each", crowd, each>>10); each > boundEach {
+		s.t.Errorf("want at most %d KiB each", boundEach>>10)
+	}
+}
+
+func TestCrowdThatDripsItsHeadsHoldsUpNobody(t *testing.T) {
+	s := start(t, harness.Echo(t, "app").Addr, "limits: {head_timeout: 10m}")
+	before := s.rss()
+	crowd := make([]*harness.Conn, harness.Scale(1000, 10000))
+	for i := range crowd {
+		crowd[i] = s.dial()
+		crowd[i].Send(halfAHead)
+	}
+	for range 5 {
+		for _, client := range crowd {
+			client.Send("x")
+		}
+	}
+	s.expectOthersServed(len(crowd), before, memoryBound(t, 32<<10, 256<<10))
+	expectStatus(t, crowd[0].Exchange("\r\n\r\n"), http.StatusOK)
+}
+
+// narrow keeps the kernel from buffering megabytes for each connection, as it would on loopback.
+func narrow(_, _ string, raw syscall.RawConn) error {
+	return raw.Control(func(fd uintptr) {
+		// Without them the test only takes longer.
+		_ = syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_MAXSEG, 1400)
+		_ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF, 4<<10)
+		_ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_SNDBUF, 4<<10)
+	})
+}
+
+func TestCrowdThatNeverReadsHoldsUpNobody(t *testing.T) {
+	var answering, sent atomic.Int64
+	echo, block := traffic.Handler("app"), make([]byte, 32<<10)
+	backend := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/endless" {
+			echo.ServeHTTP(w, r)
+			return
+		}
+		answering.Add(1)
+		for n, err := 0, error(nil); err == nil; n, err = w.Write(block) {
+			sent.Add(int64(n))
+		}
+	})}
+	l, err := (&net.ListenConfig{Control: narrow}).Listen(context.Background(), "tcp", harness.Addr(t))
+	if err != nil {
+		t.Fatal(err)
+	}
+	go backend.Serve(l) //nolint:errcheck // ends with Close
+	t.Cleanup(func() { backend.Close() })
+
+	s := start(t, l.Addr().String(), "limits: {send_timeout: 10m}\ndefaults: {timeouts: {connect: 30s}}")
+	before := s.rss()
+	crowd := harness.Scale(200, 8500) // each takes two descriptors, in edge and here
+	for i := range crowd {
+		client, err := (&net.Dialer{Control: narrow}).Dial("tcp", s.Addr("HTTP"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { client.Close() })
+		if _, err := client.Write([]byte(strings.Replace(get, "/", "/endless", 1))); err != nil {
+			t.Fatal(err)
+		}
+		if i%100 == 99 {
+			harness.Eventually(t, "the requests to arrive", func() bool { return answering.Load() > int64(i) })
+		}
+	}
+	harness.Eventually(t, "edge to stop reading from the backend", func() bool {
+		last := sent.Load()
+		time.Sleep(300 * time.Millisecond)
+		return sent.Load() == last
+	})
+	s.expectOthersServed(crowd, before, memoryBound(t, 128<<10, 1<<20))
+}
+
+const fewDescriptors = 128
+
+func startWithFewDescriptors(t *testing.T, endpoint string) site {
+	return start(t, endpoint, "", harness.WithWrapper("sh", "-c", `ulimit -n "$0" && exec "$@"`, strconv.Itoa(fewDescriptors)))
+}
+
+// expectNoSpinning measures CPU time, which a busy machine can only make smaller.
+func (s site) expectNoSpinning() {
+	s.t.Helper()
+	s.WaitLog("descriptors")
+	before := harness.Usage(s.t, s.PID()).CPU
+	time.Sleep(time.Second)
+	if used := harness.Usage(s.t, s.PID()).CPU - before; used > 400*time.Millisecond {
+		s.t.Errorf("used %v of CPU in a second", used)
+	}
+	if lines := strings.Count(s.Log(), "\n"); lines > 50 {
+		s.t.Errorf("the log has grown to %d lines", lines)
+	}
+}
+
+func TestSilentClientsCannotUseUpTheDescriptors(t *testing.T) {
+	t.Parallel()
+	s := startWithFewDescriptors(t, harness.Echo(t, "app").Addr)
+	for i := range 2 * fewDescriptors {
+		if client := s.dial(); i%2 == 0 {
+			client.Send(halfAHead)
+		}
+	}
+	s.expectNoSpinning()
+	expectServed(t, s.dial())
+}
+
+func TestRunningOutOfDescriptorsIsSurvived(t *testing.T) {
+	t.Parallel()
+	held, release := context.WithCancel(t.Context())
+	defer release()
+	s := startWithFewDescriptors(t, harness.Serve(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-held.Done() })).Addr)
+	crowd := make([]*harness.Conn, 2*fewDescriptors)
+	for i := range crowd {
+		crowd[i] = s.dial()
+		crowd[i].Send("GET / HTTP/1.0\r\n\r\n")
+	}
+	s.expectNoSpinning()
+	release()
+	served := 0
+	for _, client := range crowd {
+		resp := client.Response("GET")
+		if client.Close(); resp.StatusCode == http.StatusOK {
+			served++
+		} else {
+			expectStatus(t, resp, http.StatusServiceUnavailable)
+		}
+	}
+	if t.Logf("%d of %d were served", served, len(crowd)); served == 0 {
+		t.Fail()
+	}
+	expectServed(t, s.dial())
+	s.Reload()
+}
