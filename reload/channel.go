@@ -21,14 +21,16 @@ type kind byte
 
 // A receiver skips kinds that it does not know.
 const (
-	kindState   kind = 1 // parent: opaque state
-	kindReady   kind = 2 // child: an offer
-	kindFailed  kind = 3 // child: the reason, as text
-	kindCommit  kind = 4 // parent: opaque state
-	kindServing kind = 5 // child: nothing
-	kindMove    kind = 6 // parent: an id, an opaque payload and descriptors
-	kindMoved   kind = 7 // child: the id
-	kindRefused kind = 8 // child: the id and the reason, as text
+	kindState   kind = 1  // parent: opaque state
+	kindReady   kind = 2  // child: an offer
+	kindFailed  kind = 3  // child: the reason, as text
+	kindCommit  kind = 4  // parent: opaque state
+	kindServing kind = 5  // child: nothing
+	kindRetired kind = 6  // parent: nothing
+	kindAborted kind = 7  // parent: nothing
+	kindMove    kind = 8  // parent: an id, an opaque payload and descriptors
+	kindMoved   kind = 9  // child: the id
+	kindRefused kind = 10 // child: the id and the reason, as text
 )
 
 const (

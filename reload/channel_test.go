@@ -72,7 +72,7 @@ func TestFrameWhoseDescriptorsAreMissingIsTruncated(t *testing.T) {
 func FuzzMessages(f *testing.F) {
 	f.Add([]byte("\x02\x00\x00\x00\x00\x00\x00\x00\x00\x0e{\"protocol\":1}\x05\x00\x00\x00\x00\x00\x00\x00\x00\x00"))
 	f.Add([]byte("\x05\x00\x00\x00\x00\x00\x00\x00\x00\x00\x05\x00\x00\x00\x00\x00\x00\x00\x00\x00"))
-	f.Add([]byte("\x06\x01\x00\x00\x00\x01\x00\x00\x00\x02hi\x07\x00\x00\x00\x00\x01\x00\x00\x00\x00"))
+	f.Add([]byte("\x08\x01\x00\x00\x00\x01\x00\x00\x00\x02hi\x09\x00\x00\x00\x00\x01\x00\x00\x00\x00"))
 	f.Add([]byte("\x01\x00\x00\x00\x00\x00\xff\xff\xff\xff"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		fed := func() *channel {
@@ -85,7 +85,7 @@ func FuzzMessages(f *testing.F) {
 		}
 		newChild(fed()).listen()
 
-		parent := &Parent{channel: fed()}
+		parent := newParent(fed(), true)
 		parent.Adopt(func([]byte, []*os.File) (func(), error) { return nil, os.ErrInvalid })
 		parent.adopting.Wait()
 

@@ -101,9 +101,11 @@ func (c *Child) listen() {
 func (c *Child) reap() {
 	defer close(c.exited)
 	state, err := c.process.Wait()
-	// Its last words may still be on their way. The end of them shows at once,
-	// unless it has left a process behind that holds the channel.
-	_ = c.channel.conn.SetReadDeadline(time.Now().Add(time.Second))
+	// The launch path may be a wrapper that has left the real process behind,
+	// which must not take silence for the parent's death.
+	_ = c.channel.conn.SetDeadline(time.Now().Add(time.Second))
+	_ = c.channel.send(frame{kind: kindAborted})
+	// Its last words may still be on their way.
 	<-c.silent
 	_ = c.channel.conn.Close()
 	switch {

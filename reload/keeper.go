@@ -99,7 +99,7 @@ func (p *Process) startFirstGeneration() (*keeper, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.Sockets.leaveTo(p.Sockets.keys())
+	p.Sockets.leave(p.Sockets.keys())
 	_ = p.lock.Close()
 	return &keeper{
 		reports: readReports(ours[0].conn), allGone: readReports(ours[1].conn),

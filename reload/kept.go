@@ -64,7 +64,10 @@ func whenShut(fd int) <-chan struct{} {
 	return shut
 }
 
-// Reloading says that a reload or an upgrade has begun. Process.Announce says that it is over.
+// Serving says that this is the current process, and that any reload or upgrade is over.
+func (k *Keeper) Serving() { k.report(report{Serving: os.Getpid()}) }
+
+// Reloading says that a reload or an upgrade has begun.
 func (k *Keeper) Reloading() { k.report(report{Reloading: true}) }
 
 // Stopping says that the lineage has begun to stop.

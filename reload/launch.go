@@ -135,7 +135,7 @@ func (m *manifest) process() (p *Process, err error) {
 		if err != nil {
 			return nil, err
 		}
-		p.Parent = &Parent{channel: channel, compatible: m.Protocol == protocolVersion}
+		p.Parent = newParent(channel, m.Protocol == protocolVersion)
 	}
 	return p, nil
 }

@@ -16,7 +16,7 @@ func committed(t *testing.T) (*Child, *Parent) {
 	a, b := channelPair(t)
 	child := newChild(a)
 	go child.listen()
-	return child, &Parent{channel: b, compatible: true}
+	return child, newParent(b, true)
 }
 
 // greet adopts a connection by writing the payload to it.
@@ -121,8 +121,8 @@ func TestAnotherProtocolVersionPassesNeitherStateNorConnections(t *testing.T) {
 	if state := parent.State(); state != nil {
 		t.Errorf("state %q was taken", state)
 	}
-	if state, alive := parent.AwaitCommit(); state != nil || !alive {
-		t.Errorf("commit gave %q, %v", state, alive)
+	if state, err := parent.AwaitCommit(); state != nil || err != nil {
+		t.Errorf("commit gave %q, %v", state, err)
 	}
 
 	parent.say(frame{kind: kindReady, payload: []byte(`{"protocol": 2, "sockets": [":80"], "novelty": true}`)})

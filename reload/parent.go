@@ -8,32 +8,45 @@ import (
 	"time"
 )
 
+var (
+	// ErrOrphaned means that the parent has died. There is nothing to fall back
+	// to, so the child should serve.
+	ErrOrphaned = errors.New("the old process has died")
+	errAborted  = errors.New("the old process has called off the upgrade")
+)
+
 // Parent is the process that started this one for an upgrade. Call State, Ready,
-// AwaitCommit, Process.TakeOver and Adopt, in that order.
+// AwaitCommit, Process.TakeOver, Adopt and Process.AwaitRetirement, in that order.
 type Parent struct {
 	channel    *channel
 	compatible bool
 	adopting   sync.WaitGroup
+	retired    chan struct{} // closed once it has said so, or can say no more
+}
+
+func newParent(channel *channel, compatible bool) *Parent {
+	return &Parent{channel: channel, compatible: compatible, retired: make(chan struct{})}
 }
 
 // say sends f. A parent that cannot hear it has died, which the next receive shows.
 func (p *Parent) say(f frame) { _ = p.channel.send(f) }
 
-// await returns the state in the next frame of a kind, or false if the parent has died.
-func (p *Parent) await(k kind) (state []byte, alive bool) {
+// await returns the state in the next frame of a kind.
+func (p *Parent) await(k kind) (state []byte, err error) {
 	for {
 		f, err := p.channel.receive()
 		if err != nil {
-			return nil, false
+			return nil, ErrOrphaned
 		}
 		closeAll(f.files)
-		if f.kind != k {
-			continue
+		switch {
+		case f.kind == kindAborted:
+			return nil, errAborted
+		case f.kind == k && p.compatible:
+			return f.payload, nil
+		case f.kind == k:
+			return nil, nil
 		}
-		if !p.compatible {
-			return nil, true
-		}
-		return f.payload, true
 	}
 }
 
@@ -44,9 +57,9 @@ func (p *Parent) State() []byte {
 	return state
 }
 
-// Fail tells the parent why this process is about to exit.
-func (p *Parent) Fail(reason error) {
-	p.say(frame{kind: kindFailed, payload: []byte(reason.Error())})
+// Fail tells the parent why this process is about to exit, and reports whether it was there to hear.
+func (p *Parent) Fail(reason error) bool {
+	return p.channel.send(frame{kind: kindFailed, payload: []byte(reason.Error())}) == nil
 }
 
 // Ready tells the parent that this release could now serve on the sockets that it holds.
@@ -58,22 +71,28 @@ func (p *Parent) Ready(release string, sockets *Sockets) error {
 	return err
 }
 
-// AwaitCommit returns when this process is to serve: with the parent's latest
-// state, or because the parent has died and there is nothing to fall back to.
-func (p *Parent) AwaitCommit() (state []byte, parentAlive bool) { return p.await(kindCommit) }
+// AwaitCommit returns the parent's latest state once this process is to serve.
+// After any error but ErrOrphaned it must not.
+func (p *Parent) AwaitCommit() (state []byte, err error) { return p.await(kindCommit) }
 
 // Adopter prepares to serve a connection that the parent offers, without
-// reading it. The files are its own once start is called, which begins to serve them.
+// reading it. If it returns no error it has taken the files, and start is then
+// called. Should the parent keep the connection after all, the files are closed first.
 type Adopter func(payload []byte, files []*os.File) (start func(), err error)
 
 // Adopt takes the parent's connections, in the background, until it has exited or Close is called.
 func (p *Parent) Adopt(adopt Adopter) {
 	p.adopting.Go(func() {
 		defer p.channel.conn.Close()
+		retire := sync.OnceFunc(func() { close(p.retired) })
+		defer retire()
 		for {
 			f, err := p.channel.receive()
 			if err != nil || !p.answer(f, adopt) {
 				return
+			}
+			if f.kind == kindRetired {
+				retire()
 			}
 		}
 	})
@@ -94,12 +113,12 @@ func (p *Parent) answer(f frame, adopt Adopter) bool {
 		closeAll(f.files)
 		return p.channel.send(frame{kind: kindRefused, id: f.id, payload: []byte(err.Error())}) == nil
 	}
-	if p.channel.send(frame{kind: kindMoved, id: f.id}) != nil {
+	heard := p.channel.send(frame{kind: kindMoved, id: f.id}) == nil
+	if !heard {
 		closeAll(f.files)
-		return false
 	}
 	start()
-	return true
+	return heard
 }
 
 // Close takes no more connections. When it returns, each one that was

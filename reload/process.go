@@ -6,8 +6,9 @@
 //	parent                       child
 //	state    ------------------> prepares, and accepts nothing
 //	         <------------------ ready, or failed with a reason
-//	commit   ------------------> writes the pid file
+//	commit   ------------------>
 //	         <------------------ serving, and only then accepts
+//	retired  ------------------> once it accepts no more, and has written the pid file
 //	move     ------------------> for each connection that can be handed over
 //	         <------------------ moved, and only then reads; or refused
 //
@@ -25,6 +26,7 @@ package reload
 import (
 	"errors"
 	"os"
+	"time"
 )
 
 // Process is this process's place in a lineage. One goroutine must own it.
@@ -70,36 +72,43 @@ func Begin(stateDir string) (*Process, error) {
 // StateDir is the directory that the first process of the lineage locked.
 func (p *Process) StateDir() string { return p.dir }
 
-// Announce makes this process the one that signals reach. A child does so by
-// TakeOver; a parent does so again after an upgrade that failed.
-func (p *Process) Announce() error {
-	if p.Keeper.PID != 0 {
-		p.Keeper.report(report{Serving: os.Getpid()})
-		return nil
-	}
-	return writePID(p.dir, os.Getpid())
-}
-
 // TakeOver makes this the current process. Call it just before accepting: a
 // parent can roll back until then.
-func (p *Process) TakeOver() error {
-	if err := p.Announce(); err != nil {
-		return err
-	}
+func (p *Process) TakeOver() {
+	p.Keeper.Serving()
 	p.Sockets.own()
 	if p.Parent != nil {
 		p.Parent.say(frame{kind: kindServing})
 	}
-	return nil
 }
 
-// Retire gives up all that belongs to the current process, once child is that.
+// AwaitRetirement returns once the parent has retired or died, and the pid file
+// is right. Call it after Parent.Adopt, and before any upgrade or stop.
+func (p *Process) AwaitRetirement() error {
+	select {
+	case <-p.Parent.retired:
+	case <-time.After(patience):
+	}
+	return p.name(os.Getpid())
+}
+
+// Retire gives the state directory to child. Call it once this process accepts
+// no more, so that whoever sees the pid file change meets only the child.
 func (p *Process) Retire(child *Child) {
-	p.Sockets.leaveTo(child.offer.Sockets)
+	_ = p.name(child.PID()) // the child tries again, and reports a failure
+	_ = child.channel.send(frame{kind: kindRetired})
 	p.Keeper.retire()
 	// An flock belongs to the open file, which the child shares. Unlocking
 	// would take it from the child too.
 	_ = p.lock.Close()
+}
+
+// name puts pid in the pid file, unless that is the keeper's.
+func (p *Process) name(pid int) error {
+	if named, _ := ReadPID(p.dir); named == pid || p.Keeper.PID != 0 {
+		return nil
+	}
+	return writePID(p.dir, pid)
 }
 
 // End gives up the state directory as the current process exits.

@@ -152,8 +152,10 @@ func (s *Sockets) own() {
 	}
 }
 
-// leaveTo closes all sockets, and removes the files of those that the child did not keep.
-func (s *Sockets) leaveTo(kept []string) {
+// LeaveTo closes all sockets, and removes the files of those that child did not keep.
+func (s *Sockets) LeaveTo(child *Child) { s.leave(child.offer.Sockets) }
+
+func (s *Sockets) leave(kept []string) {
 	for key, socket := range s.byKey {
 		s.close(socket, !slices.Contains(kept, key))
 	}

@@ -26,10 +26,8 @@ func (s *server) reloadIfChanged() {
 
 func (s *server) reloadWith(cfg *conf.Config, err error) (admin.Reloaded, error) {
 	s.wantsReload, s.watch.pending = false, false
-	if s.keeper != 0 {
-		s.process.Keeper.Reloading()
-		defer s.announce()
-	}
+	s.process.Keeper.Reloading()
+	defer s.process.Keeper.Serving()
 	began, old := time.Now(), s.cfg
 	var warnings []string
 	if err == nil {

@@ -18,7 +18,6 @@ const (
 
 // retire gives up everything but the connections that this process has.
 func (s *server) retire(child *reload.Child) {
-	stopWasMeantForAll := s.stop.asked.Err() != nil
 	s.successor, s.retiredAt, s.replaced = child, time.Now(), true
 	s.enter(admin.PhaseRetired, s.retiredAt.Add(s.cfg.Upgrade.DrainTimeout))
 
@@ -28,7 +27,7 @@ func (s *server) retire(child *reload.Child) {
 		mover = child
 	}
 	s.tracker.Retire(mover)
-	s.process.Retire(child)
+	s.process.Sockets.LeaveTo(child)
 	for _, l := range s.listeners {
 		l.front.Close(!child.Keeps(l.socket))
 	}
@@ -37,6 +36,9 @@ func (s *server) retire(child *reload.Child) {
 	s.watch.stop()
 	s.snapshots.Retire()
 
+	// Until now the pid file has named this process.
+	stopWasMeantForAll := s.stop.asked.Err() != nil
+	s.process.Retire(child)
 	if stopWasMeantForAll {
 		if err := beginStop(admin.NewClient(s.elders.current())); err != nil {
 			s.log.Error("cannot pass the stop on to the new process", "error", err)

@@ -152,9 +152,10 @@ func (s *server) failToStart(err error) error {
 	close(s.ended)
 	if parent := s.process.Parent; parent != nil {
 		s.process.Sockets.Retain(nil)
-		parent.Fail(err)
-		s.log.Error("the new process cannot start", "error", err)
-		return ErrLogged
+		if parent.Fail(err) {
+			return ErrLogged
+		}
+		return err
 	}
 	if errors.Is(err, errStoppedEarly) {
 		return s.process.End(false)

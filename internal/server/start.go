@@ -10,6 +10,7 @@ import (
 
 	"edge/internal/admin"
 	"edge/internal/certs"
+	"edge/reload"
 )
 
 // coldStartWait is how long the first process leaves clients in the accept
@@ -51,10 +52,10 @@ func (s *server) start() error {
 	} else {
 		err = s.awaitCommit(ready)
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		s.takeOver()
 	}
-	return s.takeOver()
+	return err
 }
 
 func (s *server) awaitSources(ready <-chan struct{}) error {
@@ -82,9 +83,11 @@ func (s *server) awaitCommit(ready <-chan struct{}) error {
 	}
 	s.log.Debug("ready to take over")
 	// A stop need not interrupt this. The parent answers or dies, and the stop is still there afterwards.
-	state, parentAlive := parent.AwaitCommit()
-	if !parentAlive {
+	state, err := parent.AwaitCommit()
+	if errors.Is(err, reload.ErrOrphaned) {
 		s.log.Warn("the old process has died; taking over without it")
+	} else if err != nil {
+		return err
 	}
 	s.inherit(state)
 	s.history.Upgrades.count(nil)
@@ -92,16 +95,17 @@ func (s *server) awaitCommit(ready <-chan struct{}) error {
 	return nil
 }
 
-func (s *server) takeOver() error {
+func (s *server) takeOver() {
 	s.enter(admin.PhaseServing, time.Time{})
-	if err := s.process.TakeOver(); err != nil {
-		return err
-	}
+	s.process.TakeOver()
 	s.startListeners()
+	s.startPages()
 	if parent := s.process.Parent; parent != nil {
 		parent.Adopt(s.front.Adopt)
+		if err := s.process.AwaitRetirement(); err != nil {
+			s.log.Error("edge.pid names the wrong process", "error", err)
+		}
 	}
-	s.startPages()
 	s.controlPort.serve(s.control)
 	s.snapshots.Activate()
 	s.certs.Start()
@@ -112,7 +116,6 @@ func (s *server) takeOver() error {
 		attrs = append(attrs, "admin", s.adminAddress)
 	}
 	s.log.Info("serving", attrs...)
-	return nil
 }
 
 // legacy is what a process tells its child.

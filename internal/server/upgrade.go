@@ -125,7 +125,7 @@ func (s *server) rollBack(cause error) {
 func (s *server) upgradeFailed(cause error) error {
 	s.history.Upgrades.count(cause)
 	s.record(admin.Event{Kind: "upgrade", Error: cause.Error()})
-	s.announce()
+	s.process.Keeper.Serving()
 	err := fmt.Errorf("upgrade failed, process %d is still serving: %w", os.Getpid(), cause)
 	if errors.Is(cause, errStopping) {
 		err = fmt.Errorf("upgrade abandoned: %w", cause)
@@ -140,11 +140,5 @@ func (s *server) endUpgrade(outcome upgradeOutcome) {
 	s.publish()
 	if waiting != nil {
 		waiting <- outcome
-	}
-}
-
-func (s *server) announce() {
-	if err := s.process.Announce(); err != nil {
-		s.log.Error("edge.pid may name the wrong process", "error", err)
 	}
 }
