@@ -1,0 +1,151 @@
+package lifecycle_test
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"syscall"
+	"testing"
+
+	"edge/integration/harness"
+)
+
+func TestStopAnswersEveryRequestThatHasBegun(t *testing.T) {
+	t.Parallel()
+	for _, express := range []bool{true, false} {
+		t.Run(fmt.Sprintf("express=%v", express), func(t *testing.T) {
+			t.Parallel()
+			backend := newHoldingBackend(t)
+			e := harness.Start(t, config(backend.Addr, fmt.Sprintf("express: %v", express)))
+			idle, half := harness.Dial(t, e.Addr("HTTP")), harness.Dial(t, e.Addr("HTTP"))
+			wantOK(t, idle.Exchange(post))
+			half.Send(post[:20])
+			held := backend.hold(e)
+
+			// These wait in the accept queue when the signal comes.
+			freeze(t, e.PID())
+			var queued []*harness.Conn
+			for range 20 {
+				conn := harness.Dial(t, e.Addr("HTTP"))
+				conn.Send(post)
+				queued = append(queued, conn)
+			}
+			e.Signal(syscall.SIGTERM)
+			thaw(t, e.PID())
+			for _, conn := range queued {
+				wantOK(t, conn.Response("POST"))
+			}
+
+			// The grace for silence is over once this closes, and it does not apply to half a head.
+			if text := idle.ReadAll(); text != "" {
+				t.Errorf("an idle connection was sent %q", text)
+			}
+			awaitRefused(t, e.Addr("HTTP"))
+			half.Send(post[20:])
+			if !wantOK(t, half.Response("POST")).Close {
+				t.Error("a response during the drain did not say Connection: close")
+			}
+			backend.finish(held)
+			wantExit(t, e, 0)
+		})
+	}
+}
+
+func TestStopGivesIdleAndSilentConnectionsAGrace(t *testing.T) {
+	t.Parallel()
+	e := harness.Start(t, config(harness.Echo(t, "a").Addr))
+	silent, idle := harness.Dial(t, e.Addr("HTTP")), harness.Dial(t, e.Addr("HTTP"))
+	wantOK(t, idle.Exchange(post))
+	e.Signal(syscall.SIGTERM)
+	e.WaitLog("draining")
+	silent.Send(post)
+	idle.Send(post)
+	wantOK(t, silent.Response("POST"))
+	wantOK(t, idle.Response("POST"))
+	wantExit(t, e, 0)
+}
+
+func TestReadinessFailsWhileTrafficIsStillServed(t *testing.T) {
+	t.Parallel()
+	e := harness.Start(t, config(harness.Echo(t, "a").Addr, "drain: {delay: 1h}"))
+	e.Signal(syscall.SIGTERM)
+	awaitPhases(t, e, "leaving")
+	if resp := harness.Get(t, e.AdminURL("/ready")); resp.StatusCode != http.StatusServiceUnavailable {
+		t.Errorf("/ready is %s", resp.Status)
+	}
+	wantOK(t, harness.Get(t, e.AdminURL("/live")))
+	wantBackend(t, e, "a")
+	wantFailure(t, e.Run("upgrade"), "stopping")
+	e.Signal(syscall.SIGUSR2)
+	e.WaitLog("signal ignored")
+
+	e.Signal(syscall.SIGINT)
+	wantExit(t, e, 0)
+}
+
+func TestWhatOutlastsTheDrainIsCutAndCounted(t *testing.T) {
+	t.Parallel()
+	backend := newHoldingBackend(t)
+	e := harness.Start(t, config(backend.Addr, "drain: {timeout: 100ms}"))
+	held := []*harness.Conn{backend.hold(e), backend.hold(e)}
+	e.Signal(syscall.SIGTERM)
+	wantExit(t, e, 1)
+	wantText(t, e.Log(), "cut=2")
+	wantCut(t, held[0])
+}
+
+func TestSignalToTheWholeGroupIsOneRequestToStop(t *testing.T) {
+	t.Parallel()
+	for name, args := range map[string][]string{"alone": nil, "with a keeper": {"--keep-pid"}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			e, backend, conns := withTwoRetired(t, nil, harness.WithArgs(args...))
+			conns = append(conns, backend.hold(e))
+			e.SignalGroup(syscall.SIGINT)
+			e.WaitLogCount("msg=draining", 3)
+			wantText(t, status(e).phases(), "draining draining draining")
+			backend.finish(conns...)
+			e.WaitGone()
+			wantExit(t, e, 0)
+		})
+	}
+}
+
+func TestSecondSignalSkipsTheWaitInEveryProcess(t *testing.T) {
+	t.Parallel()
+	for name, args := range map[string][]string{"alone": nil, "with a keeper": {"--keep-pid"}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			e, backend, _ := withTwoRetired(t, []string{"drain: {timeout: 1h}"}, harness.WithArgs(args...))
+			backend.hold(e)
+			e.Signal(syscall.SIGTERM)
+			e.WaitLogCount("msg=draining", 3)
+			e.Stop()
+			wantExit(t, e, 1)
+		})
+	}
+}
+
+func TestLogThatNobodyReadsHoldsUpNothing(t *testing.T) {
+	t.Parallel()
+	for name, readerHasGone := range map[string]bool{"a full pipe": false, "a broken pipe": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			reader, writer, err := os.Pipe()
+			must(t, err)
+			defer reader.Close()
+			defer writer.Close()
+			if readerHasGone {
+				reader.Close()
+			} else {
+				go writer.Write(make([]byte, 1<<20)) //nolint:errcheck // it blocks until the test ends
+			}
+			e := harness.Start(t, config(harness.Echo(t, "a").Addr), harness.WithCmd(func(cmd *exec.Cmd) { cmd.Stderr = writer }))
+			e.Reload()
+			e.Upgrade()
+			wantBackend(t, e, "a")
+			e.Stop()
+		})
+	}
+}
