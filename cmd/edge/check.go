@@ -52,8 +52,11 @@ func checkFile(cmd *cobra.Command, out *printer, file string) error {
 	if err := server.Check(cfg); err != nil {
 		return err
 	}
-	out.line(plainf("%s is valid: %s, %s, %s", file,
-		count(len(cfg.Listeners), "listener"), count(len(cfg.Routes), "route"), count(len(cfg.Services), "service")))
+	summary := join(", ", count(len(cfg.Listeners), "listener"), count(len(cfg.Routes), "route"), count(len(cfg.Services), "service"))
+	if cfg.Consul.Tags {
+		summary += ", and routes from tags"
+	}
+	out.line(plainf("%s is valid: %s", file, summary))
 	return nil
 }
 

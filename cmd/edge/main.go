@@ -124,6 +124,6 @@ type usageError struct{ error }
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 // exitCode ends the program with that code and no further word.
-type exitCode int
+type exitCode int //nolint:errname // "return exitCode(1)" says it best
 
 func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }

@@ -83,9 +83,10 @@ func expectStatus(t *testing.T, url string, want int) {
 	}
 }
 
-// waitForOutput runs a command until its output matches, and returns that.
-func waitForOutput(t *testing.T, e *harness.Edge, pattern string, args ...string) (text string) {
+// waitForOutput runs a command until its output matches.
+func waitForOutput(t *testing.T, e *harness.Edge, pattern string, args ...string) {
 	t.Helper()
+	var text string
 	wanted := regexp.MustCompile("(?m)" + pattern)
 	defer func() {
 		if !wanted.MatchString(text) {
@@ -96,7 +97,6 @@ func waitForOutput(t *testing.T, e *harness.Edge, pattern string, args ...string
 		text = e.MustRun(args...)
 		return wanted.MatchString(text)
 	})
-	return text
 }
 
 // transcript is a running command's output.

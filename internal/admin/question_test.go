@@ -10,7 +10,7 @@ func TestURLsAreTakenAsPeopleTypeThem(t *testing.T) {
 	for typed, want := range map[string]string{
 		"/api":                       "http://localhost/api",
 		"//admin":                    "http://localhost//admin",
-		" example.com ":              "http://example.com/",
+		"example.com\r\n":            "http://example.com/",
 		"localhost:8080?a=b":         "http://localhost:8080/?a=b",
 		"a.example/?to=https://b":    "http://a.example/?to=https://b",
 		"HTTPS://me:pw@[::1]:1/x#y":  "https://[::1]:1/x",
