@@ -28,7 +28,7 @@ type Group struct {
 	Options Options
 	// Instances is what Consul lists. They count alike, as in fabio.
 	Instances []upstream.Instance
-	// Doubtful says that Consul lists none, but may have lost them in an outage.
+	// Doubtful says that there were more, which Consul may have lost in an outage.
 	Doubtful bool
 
 	serving  int  // members that are not down, held ones included
@@ -49,10 +49,10 @@ type Problem struct {
 }
 
 // readMembers lists the tags with the prefix. After an outage it holds on to
-// the old members of each tag that Consul has yet to say anything about.
+// the members that are not back, until their tag has an instance that serves.
 func readMembers(l consul.Listing, prefix string, old []Member) []Member {
-	checked := map[string]bool{}   // by instance
-	confirmed := map[string]bool{} // by tag
+	checked := map[string]bool{} // by instance
+	served := map[string]bool{}  // by tag
 	var members []Member
 	for _, in := range l.Instances {
 		checked[in.ID] = !in.Unchecked
@@ -61,7 +61,7 @@ func readMembers(l consul.Listing, prefix string, old []Member) []Member {
 				m := Member{Instance: in.Instance, Tag: body, Datacenter: in.Datacenter, Unusable: in.Unusable}
 				m.Weight = 0
 				members = append(members, m)
-				confirmed[body] = confirmed[body] || !in.Unchecked
+				served[body] = served[body] || in.Down == ""
 			}
 		}
 	}
@@ -71,12 +71,12 @@ func readMembers(l consul.Listing, prefix string, old []Member) []Member {
 	var held []Member
 	heldTags := map[string]bool{}
 	for _, m := range old {
-		if !checked[m.ID] && !confirmed[m.Tag] {
+		if !checked[m.ID] && !served[m.Tag] {
 			m.held, heldTags[m.Tag] = true, true
 			held = append(held, m)
 		}
 	}
-	return append(slices.DeleteFunc(members, func(m Member) bool { return heldTags[m.Tag] }), held...)
+	return append(slices.DeleteFunc(members, func(m Member) bool { return heldTags[m.Tag] && !checked[m.ID] }), held...)
 }
 
 // groupMembers sorts one service's members into groups. In problems, Tag lacks the prefix.
@@ -116,10 +116,7 @@ func groupMembers(service string, members []Member) (groups map[string]*Group, p
 			continue
 		}
 		if groups[tag.id] == nil {
-			groups[tag.id] = &Group{
-				ID: tag.id, Service: service, Source: tag.Source, Options: tag.Options,
-				Doubtful: true, rejected: problem.Rejected,
-			}
+			groups[tag.id] = &Group{ID: tag.id, Service: service, Source: tag.Source, Options: tag.Options, rejected: problem.Rejected}
 		}
 		groups[tag.id].add(m)
 	}
@@ -135,8 +132,10 @@ func (g *Group) add(m Member) {
 	if m.Down == "" {
 		g.serving++
 	}
-	if !m.held {
-		g.Instances, g.Doubtful = append(g.Instances, m.Instance), false
+	if m.held {
+		g.Doubtful = true
+	} else {
+		g.Instances = append(g.Instances, m.Instance)
 	}
 }
 

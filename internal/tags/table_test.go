@@ -195,6 +195,8 @@ func TestRoutesSurviveAnOutageAndAnEmptyReturn(t *testing.T) {
 	unchecked.Unchecked = true
 	f.setAfterOutage("web", up("a", "/a"), unchecked)
 	f.expect("/a [a]=1.00", "/b [?]=0.90 [?]=0.10")
+	f.setAfterOutage("web", up("a", "/a"), down("z", "/b"))
+	f.expect("/a [a]=1.00", "/b [z ?]=0.90 [?]=0.10")
 	f.set("web", up("a", "/a"))
 	if routes := f.Routes(); len(routes) != 2 || routes[1].KeptUntil.IsZero() {
 		t.Errorf("once the doubt has ended, the routes are %+v", routes)

@@ -247,7 +247,7 @@ func TestAnIndexThatGoesDownRaisesDoubt(t *testing.T) {
 	}
 }
 
-func TestAfterAnOutageOnlyAVerdictIsBelieved(t *testing.T) {
+func TestAfterAnOutageOnlyAConvincingAnswerIsBelieved(t *testing.T) {
 	t.Parallel()
 	instance := func(id string, tags ...string) Instance {
 		return Instance{Instance: upstream.Instance{ID: id, Addr: a1}, Tags: tags}
@@ -257,18 +257,20 @@ func TestAfterAnOutageOnlyAVerdictIsBelieved(t *testing.T) {
 	for name, test := range map[string]struct {
 		instances []Instance
 		doubtful  bool
+		listed    int
 	}{
-		"nothing is back":         {nil, true},
-		"only a replica is back":  {[]Instance{instance("two", "replica")}, true},
-		"its check has not run":   {[]Instance{unchecked}, true},
-		"it is down":              {[]Instance{down}, false},
-		"it is no longer primary": {[]Instance{instance("one", "replica")}, false},
-		"another is primary":      {[]Instance{instance("two", "primary")}, false},
+		"nothing is back":         {nil, true, 0},
+		"only a replica is back":  {[]Instance{instance("two", "replica")}, true, 0},
+		"its check has not run":   {[]Instance{unchecked}, true, 0},
+		"it is down":              {[]Instance{down}, true, 1},
+		"it is no longer primary": {[]Instance{instance("one", "replica")}, false, 0},
+		"another is primary":      {[]Instance{instance("two", "primary")}, false, 1},
 	} {
 		s := &selection{catalogSource: catalogSource{query: Query{Tags: []string{"primary"}}}}
 		s.update(Listing{Instances: []Instance{instance("one", "primary")}})
-		if got := s.update(Listing{Instances: test.instances, AfterOutage: true}); got.Doubtful != test.doubtful {
-			t.Errorf("%s: doubtful = %t", name, got.Doubtful)
+		got := s.update(Listing{Instances: test.instances, AfterOutage: true})
+		if got.Doubtful != test.doubtful || len(got.Instances) != test.listed {
+			t.Errorf("%s: %+v", name, got)
 		}
 	}
 }

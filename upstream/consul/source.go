@@ -88,24 +88,29 @@ func (s *selection) update(l Listing) upstream.Update {
 	s.answered = true
 
 	var u upstream.Update
-	// A verdict is an instance whose checks have run, or one that Consul has
-	// and no longer selects, such as a primary that was demoted.
-	verdict := false
+	var checked []upstream.Instance
+	// After an outage an answer is believed if it has an instance that serves, or
+	// one that is no longer selected, such as a primary that was demoted.
+	convincing := false
 	selected := map[string]bool{}
 	for _, in := range l.Instances {
 		switch {
 		case !s.query.selects(in):
-			verdict = verdict || s.believed[in.ID]
+			convincing = convincing || s.believed[in.ID]
 		case in.Unusable != "":
 			u.Problems = append(u.Problems, fmt.Sprintf("instance %s: %s", in.ID, in.Unusable))
 		default:
-			verdict = verdict || !in.Unchecked
+			convincing = convincing || in.Down == ""
 			selected[in.ID] = true
 			u.Instances = append(u.Instances, in.Instance)
+			if !in.Unchecked {
+				checked = append(checked, in.Instance)
+			}
 		}
 	}
-	if l.AfterOutage && !verdict {
-		return upstream.Update{Doubtful: true, Problems: u.Problems}
+	if l.AfterOutage && !convincing {
+		u.Instances, u.Doubtful = checked, true
+		return u
 	}
 	s.believed = selected
 	return u
