@@ -27,7 +27,7 @@ test: bin/edge-test
 
 test-tools:
 	.ci/install conda consul $(LINTER)
-	.ci/install debian chromium:chromium python3:python3
+	.ci/install debian chromium:chromium python3:python3 ps:procps
 
 lint:
 	@.ci/install conda $(LINTER)

@@ -12,8 +12,8 @@ import (
 
 const lossChanges = 10
 
-// loss reports failures instead of stopping at them: they are what it measures.
-func (b *bench) loss(ctx context.Context, r row) {
+// lossRow reports failures instead of stopping at them: they are what it measures.
+func lossRow(ctx context.Context, b *bench, r row) {
 	t := table{{"", "Change", "HTTP/1.1 POSTs failed", "HTTP/2 POSTs failed", "Streams cut", "Added processes"}}
 	type change struct {
 		name  string
@@ -75,7 +75,7 @@ func (b *bench) lose(ctx context.Context, s *subject.Subject, setup subject.Setu
 	return []string{share(http1.Stop()), share(http2.Stop()), count(float64(streams.Stop().Failed())), strconv.Itoa(added)}, nil
 }
 
-func (b *bench) changes(ctx context.Context, r row) {
+func changesRow(ctx context.Context, b *bench, r row) {
 	t := table{{"", "Routes", "Reload, ms", "New binary, ms"}}
 	for _, s := range b.among(subject.Edge, subject.Nginx) {
 		for _, routes := range []int{10, 10000} {

@@ -8,8 +8,8 @@ import (
 	"edge/bench/internal/subject"
 )
 
-// commands times what an operator waits for. Every route has had a request, so it has its metrics.
-func (b *bench) commands(ctx context.Context, r row) {
+// commandsRow times what an operator waits for. Every route has had a request, so it has its metrics.
+func commandsRow(ctx context.Context, b *bench, r row) {
 	names := []string{"Start to ready", "`edge check`", "`edge status`", "`/metrics`", "`/api/status`"}
 	seconds := make([][]float64, len(names))
 	for range b.rounds {

@@ -66,7 +66,7 @@ func (e *entrant) prepare(ctx context.Context) error {
 		return err
 	}
 	defer e.settle()
-	_, err := e.generator.Run(ctx, target, warmUp)
+	_, err := e.generator.Run(ctx, target, max(warmUp, e.duration/6))
 	return err
 }
 

@@ -12,7 +12,7 @@ import (
 // idleConnections keeps a proxy's tunnels, at two descriptors each, under a limit of 20,000.
 const idleConnections = 8000
 
-func (b *bench) idle(ctx context.Context, r row) {
+func idleRow(ctx context.Context, b *bench, r row) {
 	web := []string{b.backends.HTTP}
 	kinds := []struct {
 		setup subject.Setup

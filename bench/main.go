@@ -41,7 +41,7 @@ type bench struct {
 // row is a measurement that can be asked for by name.
 type row struct {
 	name, title string
-	run         func(b *bench, ctx context.Context, r row)
+	run         func(ctx context.Context, b *bench, r row)
 }
 
 func main() {
@@ -91,7 +91,7 @@ func run(ctx context.Context) (err error) {
 
 	for _, r := range rows {
 		start := time.Now()
-		r.run(b, ctx, r)
+		r.run(ctx, b, r)
 		if ctx.Err() != nil {
 			return errors.New("interrupted")
 		}
@@ -103,13 +103,13 @@ func run(ctx context.Context) (err error) {
 
 func extraRows() []row {
 	return []row{
-		{"accesslog", "The cost of the access log", (*bench).accessLog},
-		{"latency", "Latency at half of nginx's highest rate", (*bench).latency},
-		{"idle", "Memory for each of 8,000 idle connections", (*bench).idle},
-		{"cliffs", "More connections, routes and endpoints, and a slow backend", (*bench).cliffs},
-		{"commands", "Start and commands at 1,000 services", (*bench).commands},
-		{"loss", "Failures in ten changes, with clients that never retry", (*bench).loss},
-		{"changes", "Time until a change serves", (*bench).changes},
+		{"accesslog", "The cost of the access log", accessLogRow},
+		{"latency", "Latency at half of nginx's highest rate", latencyRow},
+		{"idle", "Memory for each of 8,000 idle connections", idleRow},
+		{"cliffs", "More connections, routes and endpoints, and a slow backend", cliffsRow},
+		{"commands", "Start and commands at 1,000 services", commandsRow},
+		{"loss", "Failures in ten changes, with clients that never retry", lossRow},
+		{"changes", "Time until a change serves", changesRow},
 	}
 }
 

@@ -103,14 +103,14 @@ func (w workload) enterAll(b *bench) (entrants []*entrant) {
 	return entrants
 }
 
-func (w workload) run(b *bench, ctx context.Context, r row) {
+func (w workload) run(ctx context.Context, b *bench, r row) {
 	entrants := w.enterAll(b)
 	b.contest(ctx, r.name, entrants)
 	printContest(r.title, entrants, find(entrants, subject.Nginx))
 	b.summary = append(b.summary, verdict{r.title, w.byCPU, entrants})
 }
 
-func (b *bench) accessLog(ctx context.Context, r row) {
+func accessLogRow(ctx context.Context, b *bench, r row) {
 	for _, s := range b.among(subject.Edge) {
 		entrants := []*entrant{
 			workload{generator: wrk(small())}.enter(b, "no log", s),
@@ -121,7 +121,7 @@ func (b *bench) accessLog(ctx context.Context, r row) {
 	}
 }
 
-func (b *bench) latency(ctx context.Context, r row) {
+func latencyRow(ctx context.Context, b *bench, r row) {
 	nginx := workload{generator: wrk(small())}.enter(b, "nginx at full speed", b.named(subject.Nginx))
 	if b.contest(ctx, r.name, []*entrant{nginx}); nginx.err != nil {
 		return
@@ -132,7 +132,7 @@ func (b *bench) latency(ctx context.Context, r row) {
 	printContest(r.title+", "+count(rate)+" requests a second", entrants, find(entrants, subject.Nginx))
 }
 
-func (b *bench) cliffs(ctx context.Context, r row) {
+func cliffsRow(ctx context.Context, b *bench, r row) {
 	roomy := subject.Setup{IdlePool: 8192}
 	fleet := subject.Setup{IdlePool: 8192, Endpoints: b.backends.Fleet}
 	for _, s := range b.among(subject.Edge, subject.Nginx) {

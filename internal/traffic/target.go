@@ -46,12 +46,12 @@ func (t Target) dialDelayed(delay time.Duration, protocols ...string) (net.Conn,
 	config.NextProtos = protocols
 	config.ServerName = cmp.Or(config.ServerName, t.host())
 	secure := tls.Client(conn, config)
-	secure.SetDeadline(time.Now().Add(patience))
+	conn.SetDeadline(time.Now().Add(patience))
 	if err := secure.Handshake(); err != nil {
 		conn.Close()
 		return nil, fmt.Errorf("TLS handshake: %w", err)
 	}
-	secure.SetDeadline(time.Time{})
+	conn.SetDeadline(time.Time{})
 	return secure, nil
 }
 

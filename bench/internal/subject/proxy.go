@@ -161,6 +161,6 @@ func (p *Proxy) publish() error {
 
 func (p *Proxy) launch() (err error) {
 	p.Launched = time.Now()
-	p.pid, err = p.Daemon.Start(p.Command(append([]string{"taskset", "--cpu-list", p.cpus}, p.subject.argv(p)...)...))
+	p.pid, err = p.Start(p.Command(append([]string{"taskset", "--cpu-list", p.cpus}, p.subject.argv(p)...)...))
 	return err
 }
