@@ -99,20 +99,26 @@ func syntaxError(err error, data []byte) *Error {
 	if from := cause.ContextMark.Line; from != 0 && from != at.Line {
 		message += fmt.Sprintf(", %s from line %d", cause.ContextMsg, from)
 	}
-	if lines := bytes.SplitN(data, []byte("\n"), at.Line+1); at.Line <= len(lines) {
-		message += syntaxHint(lines[at.Line-1])
-	}
+	lines := bytes.SplitN(data, []byte("\n"), at.Line+1)
+	message += syntaxHint(lines[:min(at.Line, len(lines))])
 	return &Error{at, errors.New(message)}
 }
 
 // syntaxHint names the usual causes, which the parser's own words do not reveal.
-func syntaxHint(line []byte) string {
+// The parser gave up on the last of the lines.
+func syntaxHint(lines [][]byte) string {
+	for i, line := range lines {
+		if bytes.Contains(line, []byte(":\u00a0")) || bytes.HasPrefix(bytes.TrimLeft(line, " -"), []byte("\u00a0")) {
+			return fmt.Sprintf(" (line %d has a non-breaking space where YAML needs a plain one)", i+1)
+		}
+	}
 	for _, usual := range []struct{ pattern, hint string }{
+		{"^```", "remove the Markdown fence"},
 		{`^ *\t`, "indent with spaces, not tabs"},
 		{`[\s\[,]\*[./]`, `put quotes around a value that starts with "*"`},
 		{`[\[{][^"']*\$\{`, "put quotes around ${...} inside brackets or braces"},
 	} {
-		if regexp.MustCompile(usual.pattern).Match(line) {
+		if regexp.MustCompile(usual.pattern).Match(lines[len(lines)-1]) {
 			return " (" + usual.hint + ")"
 		}
 	}

@@ -45,9 +45,9 @@ func (w *watched) link(name, target string) {
 	w.must(os.Rename(w.path(name+".new"), w.path(name)))
 }
 
-// start watches name as if it had been loaded with other content, and waits for
+// start watches name, which holds "1", as if it had been loaded with other content, and waits for
 // the first look, so that what follows can only be found through events.
-func (w *watched) start(name, content string) {
+func (w *watched) start(name string) {
 	watcher, err := NewWatcher(w.path(name), sha256.Sum256([]byte("as loaded")))
 	w.must(err)
 	ctx, cancel := context.WithCancel(w.Context())
@@ -60,7 +60,7 @@ func (w *watched) start(name, content string) {
 		})
 	}()
 	w.Cleanup(func() { cancel(); <-done })
-	w.expect(content)
+	w.expect("1")
 }
 
 func (w *watched) expect(want string) {
@@ -87,7 +87,7 @@ func (w *watched) expectNothing() {
 func TestWatchSurvivesEditorsThatRename(t *testing.T) {
 	w := newWatched(t)
 	w.write("edge.yaml", "1")
-	w.start("edge.yaml", "1")
+	w.start("edge.yaml")
 	w.replace("edge.yaml", "2")
 	w.expect("2")
 	w.must(os.Rename(w.path("edge.yaml"), w.path("edge.yaml~")))
@@ -100,7 +100,7 @@ func TestWatchFollowsKubernetesSymlinkSwap(t *testing.T) {
 	w.write("..v1/edge.yaml", "1")
 	w.link("..data", "..v1")
 	w.link("edge.yaml", "..data/edge.yaml")
-	w.start("edge.yaml", "1")
+	w.start("edge.yaml")
 	for _, swap := range [][2]string{{"1", "2"}, {"2", "3"}} {
 		w.write("..v"+swap[1]+"/edge.yaml", swap[1])
 		w.link("..data", "..v"+swap[1])
@@ -114,7 +114,7 @@ func TestWatchFollowsALinkedDirectory(t *testing.T) {
 	w.write("releases/1/edge.yaml", "1")
 	w.write("releases/2/edge.yaml", "2")
 	w.link("current", w.path("releases/1"))
-	w.start("current/edge.yaml", "1")
+	w.start("current/edge.yaml")
 	w.link("current", "releases/2")
 	w.expect("2")
 	w.replace("releases/2/edge.yaml", "3")
@@ -124,7 +124,7 @@ func TestWatchFollowsALinkedDirectory(t *testing.T) {
 func TestWatchSurvivesItsDirectoryBeingReplaced(t *testing.T) {
 	w := newWatched(t)
 	w.write("etc/edge.yaml", "1")
-	w.start("etc/edge.yaml", "1")
+	w.start("etc/edge.yaml")
 	w.must(os.RemoveAll(w.path("etc")))
 	w.expectNothing()
 	w.write("etc/edge.yaml", "2")
@@ -140,7 +140,7 @@ func TestWatchSurvivesItsDirectoryBeingReplaced(t *testing.T) {
 func TestWatchIgnoresEmptyAndUnchangedContent(t *testing.T) {
 	w := newWatched(t)
 	w.write("edge.yaml", "1")
-	w.start("edge.yaml", "1")
+	w.start("edge.yaml")
 	w.write("edge.yaml", "\n")
 	w.expectNothing()
 	w.replace("edge.yaml", "1")
@@ -152,7 +152,7 @@ func TestWatchIgnoresEmptyAndUnchangedContent(t *testing.T) {
 func TestWatchWaitsForASlowWriter(t *testing.T) {
 	w := newWatched(t)
 	w.write("edge.yaml", "1")
-	w.start("edge.yaml", "1")
+	w.start("edge.yaml")
 	f, err := os.Create(w.path("edge.yaml"))
 	w.must(err)
 	defer f.Close()
@@ -170,7 +170,7 @@ func TestWatchWaitsForASlowWriter(t *testing.T) {
 func TestWatchIsNotHeldUpByABusyNeighbour(t *testing.T) {
 	w := newWatched(t)
 	w.write("edge.yaml", "1")
-	w.start("edge.yaml", "1")
+	w.start("edge.yaml")
 	w.replace("edge.yaml", "2")
 	for deadline := time.Now().Add(30 * time.Second); len(w.changes) == 0; time.Sleep(quietAfterRename / 10) {
 		if w.write("access.log", "a line"); time.Now().After(deadline) {
