@@ -94,7 +94,7 @@ func groupMembers(service string, members []Member) (groups map[string]*Group, p
 		tag, ok := cache[key]
 		if !ok {
 			tag.Tag, tag.err = parseBody(m.Tag, m.Datacenter)
-			tag.id = "tag " + tag.Source.text() + tag.Options.String() + " of " + service
+			tag.id = "tag " + tag.Source.text() + tag.canonical() + " of " + service
 			cache[key] = tag
 		}
 

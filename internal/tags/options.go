@@ -215,8 +215,8 @@ func resembles(name, word string) bool {
 		name == strings.Replace(word, "y", "i", 1)+"ed"
 }
 
-// String gives the options in one fixed order and spelling, each after a space.
-func (o Options) String() string {
+// canonical gives the options in one fixed order and spelling, each after a space.
+func (o Options) canonical() string {
 	var text strings.Builder
 	add := func(name, value string, set bool) {
 		if set {

@@ -180,7 +180,7 @@ func (t *Table) Problems(name string, vet func(*Group) error) []Problem {
 		if err := vet(g); err != nil && !g.rejected {
 			for _, id := range g.members {
 				source := g.Source.String()
-				problems = append(problems, Problem{name, id, source + g.Options.String(), err.Error(), true, source})
+				problems = append(problems, Problem{name, id, source + g.Options.canonical(), err.Error(), true, source})
 			}
 		}
 	}

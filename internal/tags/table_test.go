@@ -44,8 +44,8 @@ func (f *fleet) set(service string, instances ...consul.Instance) Change {
 	return f.Update(consul.Listing{Service: service, Instances: instances}, f.now)
 }
 
-func (f *fleet) setAfterOutage(service string, instances ...consul.Instance) Change {
-	return f.Update(consul.Listing{Service: service, Instances: instances, AfterOutage: true}, f.now)
+func (f *fleet) setWebAfterOutage(instances ...consul.Instance) Change {
+	return f.Update(consul.Listing{Service: "web", Instances: instances, AfterOutage: true}, f.now)
 }
 
 // expect compares the routes, written as "SOURCE [INSTANCES]=SHARE ...". A "?" marks doubt.
@@ -177,7 +177,7 @@ func TestTakingATagOffEndsItsRouteAtOnce(t *testing.T) {
 	f.set("web", up("a", "/a", "/b"))
 	f.set("web", up("a", "/b strip=/b"))
 	f.expect("/b [a]=1.00")
-	f.setAfterOutage("web", up("a"))
+	f.setWebAfterOutage(up("a"))
 	f.expect()
 }
 
@@ -186,16 +186,16 @@ func TestRoutesSurviveAnOutageAndAnEmptyReturn(t *testing.T) {
 	f.set("web", up("a", "/a"), up("b", "/b"), up("c", "/b weight=0.1"))
 	f.Update(consul.Listing{Service: "web", Err: errors.New("away")}, f.now)
 	f.expect("/a [a]=1.00", "/b [b]=0.90 [c]=0.10")
-	if f.setAfterOutage("web").Routes {
+	if f.setWebAfterOutage().Routes {
 		t.Error("the routes changed")
 	}
 	f.expect("/a [?]=1.00", "/b [?]=0.90 [?]=0.10")
 
 	unchecked := down("b", "/b")
 	unchecked.Unchecked = true
-	f.setAfterOutage("web", up("a", "/a"), unchecked)
+	f.setWebAfterOutage(up("a", "/a"), unchecked)
 	f.expect("/a [a]=1.00", "/b [?]=0.90 [?]=0.10")
-	f.setAfterOutage("web", up("a", "/a"), down("z", "/b"))
+	f.setWebAfterOutage(up("a", "/a"), down("z", "/b"))
 	f.expect("/a [a]=1.00", "/b [z ?]=0.90 [?]=0.10")
 	f.set("web", up("a", "/a"))
 	if routes := f.Routes(); len(routes) != 2 || routes[1].KeptUntil.IsZero() {

@@ -23,7 +23,7 @@ func TestEveryOptionIsRead(t *testing.T) {
 		"urlprefix-/ proto=https host=b.example.com:8443 tlsskipverify=0 ": "/ proto=https host=b.example.com:8443",
 	} {
 		tag, err := Parse(text, DefaultPrefix, "east")
-		got := strings.NewReplacer("/128", "", "/32", "").Replace(tag.Source.String() + tag.Options.String())
+		got := strings.NewReplacer("/128", "", "/32", "").Replace(tag.Source.String() + tag.canonical())
 		if want = strings.NewReplacer("/128", "", "/32", "").Replace(want); got != want || err != nil || len(tag.Warnings) > 0 {
 			t.Errorf("%q gives %q, %v, %q", text, got, err, tag.Warnings)
 		}
@@ -57,7 +57,7 @@ func TestAnUnreadableSourceIsRejected(t *testing.T) {
 func TestOtherUnknownOptionsAreIgnoredAndReported(t *testing.T) {
 	for _, option := range []string{"register=alias", "path=/x", "flow=1", "colour", "proto=ws", "tlsskipverify=yes", "strip=a"} {
 		tag, err := Parse("urlprefix-/a "+option, DefaultPrefix, "")
-		if err != nil || tag.Options.String() != "" || len(tag.Warnings) != 1 || !strings.Contains(tag.Warnings[0], option) {
+		if err != nil || tag.canonical() != "" || len(tag.Warnings) != 1 || !strings.Contains(tag.Warnings[0], option) {
 			t.Errorf("%q gives %+v, %v", option, tag, err)
 		}
 	}
@@ -90,9 +90,9 @@ func FuzzParse(f *testing.F) {
 		if tag.Source.TCPPort != 0 {
 			source = ":1"
 		}
-		again, err := Parse(DefaultPrefix+source+tag.Options.String(), DefaultPrefix, "")
-		if err != nil || again.Options.String() != tag.Options.String() {
-			t.Errorf("options %q come back as %q, %v", tag.Options, again.Options, err)
+		again, err := Parse(DefaultPrefix+source+tag.canonical(), DefaultPrefix, "")
+		if err != nil || again.canonical() != tag.canonical() {
+			t.Errorf("options %q come back as %q, %v", tag.canonical(), again.canonical(), err)
 		}
 		if saved, err := ParseSource(tag.Source.text()); err != nil || saved != tag.Source {
 			t.Errorf("source %+v comes back as %+v, %v", tag.Source, saved, err)

@@ -46,7 +46,7 @@ type checkVersion struct {
 }
 
 func startCluster(c *catalog) *cluster {
-	cl := &cluster{catalog: c, sweep: sweepState{moved: make(chan struct{}, 1)}}
+	cl := &cluster{catalog: c, sweep: sweepState{moved: make(chan struct{}, 1), answered: make(chan struct{}, 1)}}
 	cl.ctx, cl.stop = context.WithCancel(c.client.ctx)
 	go watchView(cl, &cl.checks, checksPath, fetchChecks, cl.checksChanged)
 	go watchView(cl, &cl.names, namesPath, fetchNames, cl.namesChanged)
@@ -79,6 +79,7 @@ func watchView[K comparable, V any](cl *cluster, v *view[K, V], path string, fet
 			if moved && !a.fresh && (!differs || path == namesPath) {
 				cl.sweep.request(a.index)
 			}
+			signal(cl.sweep.answered)
 			cl.dispatch()
 		})
 	})
@@ -112,7 +113,7 @@ func (cl *cluster) failAll(err error) {
 		}
 	}
 	for f := range cl.feeds {
-		f.wake()
+		signal(f.changed)
 	}
 }
 
@@ -152,7 +153,7 @@ func (cl *cluster) namesChanged(old map[string][]string) bool {
 		}
 	}
 	for f := range cl.feeds {
-		f.wake()
+		signal(f.changed)
 	}
 	return len(services) > 0
 }

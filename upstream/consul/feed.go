@@ -38,7 +38,7 @@ func (c *Client) Follow(tagPrefix string) *Feed {
 	for service := range f.catalog.cluster.names.items {
 		f.reconsider(service)
 	}
-	f.wake()
+	signal(f.changed)
 	return f
 }
 
@@ -122,16 +122,9 @@ func (f *Feed) receive(l Listing) {
 	f.news[l.Service] = l
 	delete(f.awaited, l.Service)
 	f.reconsider(l.Service)
-	f.wake()
+	signal(f.changed)
 }
 
 func (f *Feed) tagged(tags []string) bool {
 	return slices.ContainsFunc(tags, func(tag string) bool { return strings.HasPrefix(strings.TrimSpace(tag), f.prefix) })
-}
-
-func (f *Feed) wake() {
-	select {
-	case f.changed <- struct{}{}:
-	default:
-	}
 }

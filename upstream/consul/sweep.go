@@ -15,28 +15,20 @@ import (
 // another port, a cluster's three answers stay the same and only their indexes
 // move. A sweep finds such changes by looking at every service.
 
-const (
-	// The checks take longer to arrive than the names. A sweep gives them this
-	// long to explain an index, which saves nearly all sweeps that would find nothing.
-	explainWait         = time.Millisecond
-	explainWaitPerCheck = 30 * time.Microsecond
-	// restFactor keeps sweeps to a quarter of the time, unless that would delay
-	// the next by more than the refresh interval.
-	restFactor = 3
-)
+// restFactor keeps sweeps to a quarter of the time, unless that would delay
+// the next by more than the refresh interval.
+const restFactor = 3
 
 type sweepState struct {
-	moved     chan struct{}
-	latest    uint64 // the highest index that may hide a change
-	explained uint64 // the highest index that came with a difference, or was swept
+	moved     chan struct{} // receives when latest has
+	answered  chan struct{} // receives when any of the three queries has
+	latest    uint64        // the highest index that may hide a change
+	explained uint64        // the highest index that came with a difference, or was swept
 }
 
 func (s *sweepState) request(index uint64) {
 	s.latest = max(s.latest, index)
-	select {
-	case s.moved <- struct{}{}:
-	default:
-	}
+	signal(s.moved)
 }
 
 func (cl *cluster) sweepLoop() {
@@ -47,7 +39,7 @@ func (cl *cluster) sweepLoop() {
 	}
 }
 
-// awaitSweep returns soon after an index has moved without a difference, and a
+// awaitSweep returns as soon as an index has moved without a difference, and a
 // refresh interval after one has moved with one. It is false when the cluster stops.
 func (cl *cluster) awaitSweep() bool {
 	var due <-chan time.Time
@@ -62,18 +54,39 @@ func (cl *cluster) awaitSweep() bool {
 		if due == nil {
 			due = time.After(cl.client.refresh)
 		}
-		if wait, unexplained := cl.unexplained(); unexplained && sleep(cl.ctx, wait) {
-			if _, unexplained = cl.unexplained(); unexplained {
-				return true
-			}
+		if cl.unexplained() && (!cl.awaitChecks(due) || cl.unexplained()) {
+			return cl.ctx.Err() == nil
 		}
 	}
 }
 
-func (cl *cluster) unexplained() (wait time.Duration, unexplained bool) {
+func (cl *cluster) unexplained() bool {
 	cl.mu.Lock()
 	defer cl.mu.Unlock()
-	return explainWait + explainWaitPerCheck*time.Duration(len(cl.checks.items)), cl.sweep.latest > cl.sweep.explained
+	return cl.sweep.latest > cl.sweep.explained
+}
+
+// awaitChecks waits for the checks to be up to date. They take longer to arrive
+// than the names, and usually explain the index. It is false if it gave up.
+func (cl *cluster) awaitChecks(deadline <-chan time.Time) bool {
+	// This list has the index of all checks, and few of them.
+	probe := ask(cl.ctx, cl.client, &query{path: "/v1/health/state/warning", datacenter: cl.datacenter}, fetchSlice[struct{}], 0, 0)
+	for probe.err == nil {
+		cl.mu.Lock()
+		caughtUp := cl.checks.index >= probe.index
+		cl.mu.Unlock()
+		if caughtUp {
+			return true
+		}
+		select {
+		case <-cl.sweep.answered:
+		case <-deadline:
+			return false
+		case <-cl.ctx.Done():
+			return false
+		}
+	}
+	return false
 }
 
 // sweepOnce asks each node or each service, whichever are fewer.
