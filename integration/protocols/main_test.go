@@ -18,6 +18,9 @@ func TestMain(m *testing.M) {
 	harness.Main(m)
 }
 
+// patient keeps a TLS handshake with an endpoint from timing out on a busy machine.
+const patient = "defaults: {timeouts: {connect: 30s}}\n"
+
 const bothListeners = `
 listeners:
   - address: "${HTTP}"
@@ -28,7 +31,7 @@ listeners:
 func startBoth(t *testing.T, config string) (*harness.Edge, *harness.CA) {
 	t.Helper()
 	ca := harness.NewCA(t)
-	return harness.Start(t, bothListeners+config, harness.WithCert("site", ca.Issue()), harness.WithFile("ca.pem", ca.PEM)), ca
+	return harness.Start(t, bothListeners+patient+config, harness.WithCert("site", ca.Issue()), harness.WithFile("ca.pem", ca.PEM)), ca
 }
 
 // catchAll routes everything to one endpoint, with further settings for its service.

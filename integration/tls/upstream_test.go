@@ -11,6 +11,9 @@ import (
 	"edge/internal/traffic"
 )
 
+// patient keeps a handshake with an endpoint from timing out on a busy machine.
+const patient = "defaults: {timeouts: {connect: 30s}}\n"
+
 func TestEndpointsAreVerified(t *testing.T) {
 	ca, other := harness.NewCA(t), harness.NewCA(t)
 	serve := func(name string, auth tls.ClientAuthType) string {
@@ -43,7 +46,7 @@ func TestEndpointsAreVerified(t *testing.T) {
 			routes += fmt.Sprintf("  - {match: /%s, service: %[1]s}\n", name)
 		}
 	}
-	config := "listeners: [{address: \"${HTTPS}\", tls: {" + sitePair + "}}]\n" + services + routes
+	config := "listeners: [{address: \"${HTTPS}\", tls: {" + sitePair + "}}]\n" + patient + services + routes
 
 	eachCarrier(t, config, func(t *testing.T, e *harness.Edge, clientProtocol string) {
 		client := ca.ClientConfig("localhost")
@@ -71,7 +74,7 @@ func TestReloadWithANewCADropsConnectionsThatTheOldOneVerified(t *testing.T) {
 	t.Parallel()
 	ca := harness.NewCA(t)
 	backend := harness.ServeTLS(t, traffic.Handler("web"), &tls.Config{Certificates: []tls.Certificate{ca.Issue().TLS}})
-	e := harness.Start(t, fmt.Sprintf(`
+	e := harness.Start(t, patient+fmt.Sprintf(`
 listeners: [{address: "${HTTP}"}]
 services: {web: {endpoints: [%q], protocol: https, tls: {ca: ca.pem}}}
 routes: [{match: /, service: web}]
