@@ -50,6 +50,7 @@ type Client struct {
 	log       *slog.Logger
 	address   string
 	identity  string
+	revision  string
 	refresh   time.Duration
 	// doubtWindow is DoubtWindow, except in tests.
 	doubtWindow time.Duration
@@ -79,6 +80,7 @@ func New(cfg Config, log *slog.Logger) (*Client, error) {
 		log:         log,
 		address:     resolved.Address,
 		identity:    cfg.identity(resolved.Address),
+		revision:    cfg.identity(resolved.Address),
 		refresh:     cmp.Or(cfg.Refresh, DefaultRefresh),
 		doubtWindow: DoubtWindow,
 		created:     time.Now(),
@@ -104,6 +106,9 @@ func (c *Client) Close() {
 	c.transport.CloseIdleConnections()
 }
 
+// Revision is the same for clients whose settings are, and reveals none of them.
+func (c *Client) Revision() string { return c.revision }
+
 // Retire makes the client ask once every refresh interval, and hold no
 // connection in between. That leaves the agent's connections to the process
 // that has taken over.
@@ -112,6 +117,8 @@ func (c *Client) Retire() { c.retired.Store(true) }
 // Status says whether Consul is answering.
 type Status struct {
 	Address string
+	// Answered says that Consul has answered this client at least once.
+	Answered bool
 	// Stale is how long some query has been failing, and 0 if none is.
 	Stale time.Duration
 	// Error is that query's latest error.
@@ -120,7 +127,7 @@ type Status struct {
 
 // Status returns the state of the client's queries.
 func (c *Client) Status() Status {
-	status := Status{Address: c.address}
+	status := Status{Address: c.address, Answered: c.outage.answered.Load()}
 	if oldest, failing := c.outage.oldest(); failing {
 		status.Stale, status.Error = time.Since(oldest.since), oldest.err.Error()
 	}

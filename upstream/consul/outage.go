@@ -3,6 +3,7 @@ package consul
 import (
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -10,7 +11,8 @@ const outageLogInterval = time.Minute
 
 // outage knows which queries are failing, and logs for all of them at once.
 type outage struct {
-	log *slog.Logger
+	log      *slog.Logger
+	answered atomic.Bool
 
 	mu        sync.Mutex
 	failing   map[*query]failure
@@ -36,6 +38,7 @@ func (o *outage) record(q *query, err error) {
 	now := time.Now()
 	previous, wasFailing := o.failing[q]
 	if err == nil {
+		o.answered.Store(true)
 		if wasFailing {
 			o.lastUpset = now
 			delete(o.failing, q)

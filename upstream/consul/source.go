@@ -56,6 +56,8 @@ func (s catalogSource) String() string {
 	return text + " from " + s.client.identity
 }
 
+func (s catalogSource) Revision() string { return s.client.revision }
+
 func (s catalogSource) Watch(publish func(upstream.Update)) (stop func()) {
 	selection := &selection{catalogSource: s}
 	sub := &subscriber{notify: func(l Listing) { publish(selection.update(l)) }}

@@ -30,6 +30,8 @@ type kvSource struct {
 
 func (s kvSource) String() string { return "consul kv " + s.prefix + " from " + s.client.identity }
 
+func (s kvSource) Revision() string { return s.client.revision }
+
 func (s kvSource) Watch(publish func(upstream.Update)) (stop func()) {
 	return s.client.kv.subscribe(&heartbeats{client: s.client, prefix: s.prefix, publish: publish})
 }
