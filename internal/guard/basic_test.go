@@ -95,9 +95,11 @@ func TestFormatsThatHtpasswdWrites(t *testing.T) {
 
 func TestFileAsPeopleSaveIt(t *testing.T) {
 	text := "\ufeff" + line(t, "ann", "a") + "\n# staff\n  " + strings.TrimSpace(line(t, "bob", "b")) + ":on call  "
-	b := load(t, strings.ReplaceAll(text, "\n", "\r\n"))
-	expect(t, b, "ann", "a", nil)
-	expect(t, b, "bob", "b", nil)
+	for _, lineEnd := range []string{"\n", "\r\n", "\r"} {
+		b := load(t, strings.ReplaceAll(text, "\n", lineEnd))
+		expect(t, b, "ann", "a", nil)
+		expect(t, b, "bob", "b", nil)
+	}
 }
 
 func TestBadLinesAreNamedWithoutTheirSecrets(t *testing.T) {

@@ -70,7 +70,8 @@ func readUsers(path string) (*userTable, error) {
 	table := &userTable{byName: map[string]*user{}, decoyKey: sha256.Sum256(data)}
 	var errs []error
 	number := 0
-	for line := range strings.Lines(strings.TrimPrefix(string(data), "\ufeff")) {
+	text := strings.NewReplacer("\ufeff", "", "\r\n", "\n", "\r", "\n").Replace(string(data))
+	for line := range strings.Lines(text) {
 		number++
 		if err := table.addLine(strings.TrimSpace(line)); err != nil {
 			errs = append(errs, fmt.Errorf("%s:%d: %w", path, number, err))
