@@ -22,11 +22,11 @@ func TestMain(m *testing.M) { harness.Main(m) }
 
 // tab is a page in a browser of its own, which can reach only this machine.
 type tab struct {
-	t   *testing.T
+	t   testing.TB
 	ctx context.Context
 }
 
-func findChromium(t *testing.T) string {
+func findChromium(t testing.TB) string {
 	t.Helper()
 	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
 		if path, err := exec.LookPath(name); err == nil {
@@ -39,7 +39,7 @@ func findChromium(t *testing.T) string {
 
 // newTab fails the test if a script throws, or if the page breaks its
 // Content-Security-Policy.
-func newTab(t *testing.T) *tab {
+func newTab(t testing.TB) *tab {
 	t.Helper()
 	options := slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{
 		chromedp.ExecPath(findChromium(t)),

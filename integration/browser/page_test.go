@@ -157,16 +157,31 @@ routes: [{match: /, service: web}]
 	p.await(`document.getElementById("offline").textContent === ""`)
 }
 
-func TestThePageStaysSmallAtAThousandServices(t *testing.T) {
-	t.Parallel()
-	p, backend := newTab(t), harness.Echo(t, "web")
+func startAThousandServices(t testing.TB, backend *harness.Backend) *harness.Edge {
+	t.Helper()
 	var services, routes strings.Builder
 	for i := range 1000 {
 		fmt.Fprintf(&services, "  service%04d: {endpoints: [%q]}\n", i, backend.Addr)
 		fmt.Fprintf(&routes, "  - {match: /path%04d, service: service%04d}\n", i, i)
 	}
-	e := harness.Start(t, fmt.Sprintf("listeners: [{address: \"${HTTP}\"}]\nservices:\n%sroutes:\n%s", &services, &routes))
+	return harness.Start(t, fmt.Sprintf("listeners: [{address: \"${HTTP}\"}]\nservices:\n%sroutes:\n%s", &services, &routes))
+}
 
+// BenchmarkLoadAtAThousandServices times from navigation to the first rows. Give
+// it a binary built without the race detector, in EDGE_BIN.
+func BenchmarkLoadAtAThousandServices(b *testing.B) {
+	p, e := newTab(b), startAThousandServices(b, harness.Echo(b, "web"))
+	p.open(e.AdminURL("/live"))
+	for b.Loop() {
+		p.open(e.AdminURL("/"))
+		p.see("#services", "service0000")
+	}
+}
+
+func TestThePageStaysSmallAtAThousandServices(t *testing.T) {
+	t.Parallel()
+	p, backend := newTab(t), harness.Echo(t, "web")
+	e := startAThousandServices(t, backend)
 	p.open(e.AdminURL("/"))
 	p.see("#verdict", "All is well")
 	p.see("#services", "Services 1,000", "Show more")

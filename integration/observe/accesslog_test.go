@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -153,7 +154,7 @@ func floodUntilDropped(t *testing.T, e *harness.Edge) {
 	client := harness.Dial(t, e.Addr("HTTP"))
 	harness.Eventually(t, "dropped lines", func() bool {
 		for range 500 {
-			if got := client.Exchange(request); got.StatusCode != 404 {
+			if got := client.Exchange(request); got.StatusCode != http.StatusNotFound {
 				t.Fatalf("got %s", got.Status)
 			}
 		}

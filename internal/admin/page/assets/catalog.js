@@ -42,7 +42,7 @@ function serviceRows(service, traffic, now, view) {
       h("td", h("div.row",
         badge(serviceTone(service), `${count(inRotation(service))} of ${count(service.endpoints.length)}`),
         h("span.pips.wide", { "aria-hidden": true }, pips.map((e) => h(`i.${endpointTone(e)}`))))),
-      h("td.wide.quiet", service.source),
+      h("td.wide.quiet", { title: service.source }, service.source),
       rateCells(traffic)),
     open && h("tr.opened", { "data-key": `endpoints ${service.name}` },
       h("td", { colspan: 5 },
@@ -65,7 +65,7 @@ export function routes(status, rates, view) {
       found.map((route) => h("tr", { "data-key": `${route.match} ${route.origin}` },
         h("td", match(route), route.conditions && h("div.quiet", route.conditions.join(" · "))),
         h("td", targets(route, tones, status.time)),
-        h("td.wide.quiet", route.origin),
+        h("td.wide.quiet", { title: route.origin }, route.origin),
         rateCells(rates.routes.get(route.match))))),
   });
 }

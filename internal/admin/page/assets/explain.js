@@ -49,6 +49,15 @@ export class ExplainBox {
   }
 }
 
+// likelyURL completes "[host[:port]]/path". Without a port to go by it prefers
+// HTTPS, beside which plain HTTP is often only a redirect.
+export function likelyURL(text, listeners) {
+  const port = text.split("/")[0].match(/:\d+$/)?.[0];
+  const web = listeners.filter((l) => l.protocol.startsWith("http"));
+  const listener = web.find((l) => port && l.address.endsWith(port)) ?? web.find((l) => l.protocol === "https");
+  return `${listener?.protocol ?? "http"}://${text.replace(/^\//, "localhost/")}`;
+}
+
 function explanation(x) {
   return [
     outcome(x),

@@ -4,7 +4,7 @@ import { get, poll } from "./api.js";
 import { routes, services } from "./catalog.js";
 import { trafficCharts } from "./charts.js";
 import { draw, h } from "./dom.js";
-import { ExplainBox } from "./explain.js";
+import { ExplainBox, likelyURL } from "./explain.js";
 import { plural, span } from "./format.js";
 import * as panels from "./panels.js";
 import { pageSize } from "./parts.js";
@@ -85,9 +85,7 @@ function act({ toggle, more, service, section, explain, method, from }) {
     goTo(section);
   } else if (explain !== undefined) {
     search("");
-    // Where there is HTTPS, plain HTTP is likely to be only a redirect to it.
-    const scheme = status.listeners.some((l) => l.protocol === "https") ? "https" : "http";
-    explainBox.explain({ url: `${scheme}://${explain.replace(/^\//, "localhost/")}`, method, from });
+    explainBox.explain({ url: likelyURL(explain, status.listeners), method, from });
     document.getElementById("explain").scrollIntoView({ block: "start" });
   }
 }
