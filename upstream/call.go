@@ -131,7 +131,7 @@ func (c *Call) await(w Waiter, settings *Settings, none error) (*Endpoint, error
 		}
 		var err error
 		if seen.pending() {
-			err = seen.wait(w.Context(), time.Until(seen.pendingUntil))
+			err = c.wait(w, seen, time.Until(seen.pendingUntil))
 		} else if seen == c.service.table.Load() {
 			err = c.hold(w, seen, settings, none)
 		}
@@ -151,7 +151,13 @@ func (c *Call) hold(w Waiter, seen *table, settings *Settings, expired error) er
 		return expired
 	}
 	c.forgetTried()
-	return seen.wait(w.Context(), min(left, holdInterval))
+	return c.wait(w, seen, min(left, holdInterval))
+}
+
+func (c *Call) wait(w Waiter, seen *table, limit time.Duration) error {
+	c.service.waiting.Add(1)
+	defer c.service.waiting.Add(-1)
+	return seen.wait(w.Context(), limit)
 }
 
 func (t *table) wait(ctx context.Context, limit time.Duration) error {

@@ -185,7 +185,12 @@ func TestHoldWaitsForAnEndpointAndNoLonger(t *testing.T) {
 		wantElapsed(t, start, 10*time.Second)
 
 		start = time.Now()
-		time.AfterFunc(1234*time.Millisecond, func() { feed.Publish(Update{Instances: Addrs(addrA)}) })
+		time.AfterFunc(1234*time.Millisecond, func() {
+			if queued := s.Status().Queued; queued != 1 {
+				t.Errorf("%d requests are shown as waiting", queued)
+			}
+			feed.Publish(Update{Instances: Addrs(addrA)})
+		})
 		wantServing(t, s, addrA)
 		wantElapsed(t, start, 1234*time.Millisecond)
 	})

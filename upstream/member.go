@@ -127,12 +127,13 @@ func (m *membership) warmth(mb *member) float64 {
 	if step <= 0 || mb.warmingSince.IsZero() {
 		return 1
 	}
-	steps := m.now.Sub(mb.warmingSince)/step + 1
+	elapsed := m.now.Sub(mb.warmingSince)
+	steps := int(elapsed/step) + 1
 	if steps >= warmSteps {
 		mb.warmingSince = time.Time{}
 		return 1
 	}
-	m.reached(mb.warmingSince.Add(steps * step))
+	m.reached(m.now.Add(step - elapsed%step))
 	return float64(steps) / warmSteps
 }
 

@@ -82,7 +82,7 @@ func TestTCPCheck(t *testing.T) {
 	check := Health{Check: CheckTCP}
 	wantProbe(t, testenv.Addr(t), check, "connection refused")
 
-	dir, err := os.MkdirTemp("", "") // t.TempDir can be too long for a socket
+	dir, err := os.MkdirTemp("", "") //nolint:usetesting // t.TempDir can be too long for a socket
 	wantErr(t, err, nil)
 	defer os.RemoveAll(dir)
 	wantProbe(t, "unix:"+listen(t, "unix", filepath.Join(dir, "s")).Addr().String(), check, passes)

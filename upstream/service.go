@@ -55,6 +55,7 @@ type Service struct {
 	table      atomic.Pointer[table]
 	budget     budget
 	overloaded atomic.Uint64
+	waiting    atomic.Int64 // requests that have a slot but no endpoint
 
 	// settled is closed once there is no first answer to wait for.
 	settled chan struct{}

@@ -24,7 +24,7 @@ type ServiceStatus struct {
 	FailedOver bool   `json:"failed_over,omitempty"`
 
 	InFlight      int    `json:"in_flight"`
-	Queued        int    `json:"queued"`
+	Queued        int    `json:"queued"` // waiting for a slot or an endpoint
 	Ejections     uint64 `json:"ejections"`
 	RetriesDenied uint64 `json:"retries_denied"` // by the budget
 	Overloaded    uint64 `json:"overloaded"`     // requests that got no slot
@@ -68,6 +68,7 @@ func (s *Service) Status() ServiceStatus {
 		Source:        config.Source.String(),
 		Protocol:      config.Settings.Protocol.String(),
 		Balance:       config.Settings.Balance.String(),
+		Queued:        int(s.waiting.Load()),
 		RetriesDenied: s.budget.denied.Load(),
 		Overloaded:    s.overloaded.Load(),
 	}
@@ -75,7 +76,7 @@ func (s *Service) Status() ServiceStatus {
 		status.Failover = config.Failover.Name()
 	}
 	if config.gate != nil {
-		status.Queued = min(int(config.gate.queued.Load()), config.gate.limit.Queue)
+		status.Queued += min(int(config.gate.queued.Load()), config.gate.limit.Queue)
 	}
 	s.do(func(m *membership) { m.describe(&status) })
 	return status
