@@ -56,7 +56,7 @@ func TestDiscoverServesFromMemoryWhileConsulIsDown(t *testing.T) {
 	}
 	callers.Wait()
 	agent.Register(consultest.Instance{Service: "test", Addr: "127.0.0.1:2"})
-	awaitEndpoints(t, c, "test", 2)
+	awaitEndpoints(t, c, 2)
 
 	if _, err := c.Discover(t.Context(), "absent"); !errors.Is(err, client.ErrNoEndpoint) || !strings.Contains(err.Error(), "none is registered") {
 		t.Errorf("an unknown service: %v", err)
@@ -221,7 +221,7 @@ func TestDepartedEndpointFinishesItsCallAndThenLosesItsConnection(t *testing.T) 
 	check(t, err)
 	defer resp.Body.Close()
 	agent.Deregister(id)
-	awaitEndpoints(t, c, "test", 0)
+	awaitEndpoints(t, c, 0)
 	if _, err := c.Call(t.Context(), "test", "/", nil); !errors.Is(err, client.ErrNoEndpoint) {
 		t.Errorf("a new call: %v", err)
 	}
@@ -257,7 +257,7 @@ func BenchmarkDiscover(b *testing.B) {
 	for port := range 5 {
 		agent.Register(consultest.Instance{Service: "test", Addr: fmt.Sprint("127.0.0.1:", port+1)})
 	}
-	awaitEndpoints(b, c, "test", 5)
+	awaitEndpoints(b, c, 5)
 	ctx := b.Context()
 	b.ReportAllocs()
 	for b.Loop() {
@@ -271,7 +271,7 @@ func BenchmarkDiscover(b *testing.B) {
 // library by turns, so that the machine's drift touches both alike.
 func BenchmarkCallOverhead(b *testing.B) {
 	agent, c := start(b, client.Config{})
-	server, _ := provide(b, agent, "test", func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "ok") })
+	server := provide(b, agent, "test", func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "ok") })
 	timed := func(web *http.Client, url string) time.Duration {
 		start := time.Now()
 		resp, err := web.Get(url)

@@ -29,16 +29,18 @@ func start(t testing.TB, config client.Config) (*consultest.Agent, *client.Clien
 }
 
 // provide serves handler as an instance of service.
-func provide(t testing.TB, agent *consultest.Agent, service string, handler http.HandlerFunc) (server *httptest.Server, id string) {
-	server = httptest.NewServer(handler)
+func provide(t testing.TB, agent *consultest.Agent, service string, handler http.HandlerFunc) *httptest.Server {
+	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
-	return server, agent.Register(consultest.Instance{Service: service, Addr: server.Listener.Addr().String()})
+	agent.Register(consultest.Instance{Service: service, Addr: server.Listener.Addr().String()})
+	return server
 }
 
-func awaitEndpoints(t testing.TB, c *client.Client, service string, n int) {
+// awaitEndpoints waits until the service "test" has n.
+func awaitEndpoints(t testing.TB, c *client.Client, n int) {
 	t.Helper()
 	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(5 * time.Millisecond) {
-		addrs, err := c.Discover(t.Context(), service)
+		addrs, err := c.Discover(t.Context(), "test")
 		if len(addrs) == n {
 			return
 		}

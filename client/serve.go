@@ -25,8 +25,8 @@ type Server interface {
 // is deregistered at once.
 //
 // Serve starts even while Consul is down, and registers when it can. It closes
-// the listener, and wraps the Handler of an [*http.Server]. For HTTPS, pass a
-// listener from [crypto/tls.NewListener].
+// the listener, and wraps the Handler and ConnState of an [*http.Server]. For
+// HTTPS, pass a listener from [crypto/tls.NewListener].
 func (c *Client) Serve(ctx context.Context, server Server, listener net.Listener, instance Instance) error {
 	defer listener.Close()
 	instance.Addr = cmp.Or(instance.Addr, listener.Addr().String())
@@ -35,7 +35,7 @@ func (c *Client) Serve(ctx context.Context, server Server, listener net.Listener
 		return err
 	}
 	if s, ok := server.(*http.Server); ok {
-		s.Handler = closeAfter(ctx.Done(), s.Handler)
+		server = newHTTPServer(s, listener, ctx.Done())
 	}
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()
@@ -53,23 +53,4 @@ func (c *Client) Serve(ctx context.Context, server Server, listener net.Listener
 		return errors.Join(err, fmt.Errorf("calls were cut while draining: %w", cut), server.Close())
 	}
 	return err
-}
-
-// closeAfter ends HTTP/1 connections with their next response once leaving is
-// closed. A caller that has not heard of the departure then has no idle
-// connection for Shutdown to close under it, only a dial that is safe to retry.
-func closeAfter(leaving <-chan struct{}, next http.Handler) http.Handler {
-	if next == nil {
-		next = http.DefaultServeMux
-	}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		select {
-		case <-leaving:
-			if r.ProtoMajor == 1 && r.Header.Get("Upgrade") == "" {
-				w.Header().Set("Connection", "close")
-			}
-		default:
-		}
-		next.ServeHTTP(w, r)
-	})
 }

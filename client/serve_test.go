@@ -31,13 +31,13 @@ func TestRegistrationFollowsHealthAndSurvivesAnAgentRestart(t *testing.T) {
 				},
 			})
 			check(t, err)
-			awaitEndpoints(t, c, "test", 1)
+			awaitEndpoints(t, c, 1)
 			sick.Store(true)
-			awaitEndpoints(t, c, "test", 0)
+			awaitEndpoints(t, c, 0)
 			agent.Stop()
 			agent.Restart()
 			sick.Store(false)
-			awaitEndpoints(t, c, "test", 1)
+			awaitEndpoints(t, c, 1)
 		})
 	}
 }
@@ -62,7 +62,7 @@ func serve(t *testing.T, c *client.Client, instance client.Instance, handler htt
 	ctx, stop := context.WithCancel(t.Context())
 	result, instance.Name = make(chan error, 1), "test"
 	go func() { result <- c.Serve(ctx, &http.Server{Handler: handler}, l, instance) }()
-	awaitEndpoints(t, c, "test", 1)
+	awaitEndpoints(t, c, 1)
 	return l, stop, result
 }
 
@@ -78,21 +78,14 @@ func TestServeDeregistersServesOnAndThenDrains(t *testing.T) {
 	})
 	stopped := time.Now()
 	stop()
-	awaitEndpoints(t, c, "test", 0)
+	awaitEndpoints(t, c, 0)
 	resp, err := http.Get("http://" + l.Addr().String())
 	check(t, err)
 	defer resp.Body.Close()
 	if !resp.Close {
 		t.Error("a caller that came late may keep its connection")
 	}
-	for {
-		conn, err := net.Dial("tcp", l.Addr().String())
-		if err != nil {
-			break
-		}
-		conn.Close()
-		time.Sleep(20 * time.Millisecond)
-	}
+	awaitRefusal(l)
 	if served := time.Since(stopped); served < wait {
 		t.Errorf("it stopped listening after %v", served)
 	}
@@ -101,6 +94,36 @@ func TestServeDeregistersServesOnAndThenDrains(t *testing.T) {
 		t.Errorf("got %q, %v", body, err)
 	}
 	check(t, <-result)
+}
+
+func TestServeAnswersAConnectionThatWasAcceptedButSilent(t *testing.T) {
+	t.Parallel()
+	_, c := start(t, client.Config{})
+	l, stop, result := serve(t, c, client.Instance{Wait: client.Off}, echo)
+	silent, err := net.Dial("tcp", l.Addr().String())
+	check(t, err)
+	defer silent.Close()
+	// Connections are accepted in order, so this one proves that the first was.
+	_, err = c.Call(t.Context(), "test", "/", nil)
+	check(t, err)
+	stop()
+	awaitRefusal(l)
+	_, err = io.WriteString(silent, "GET / HTTP/1.1\r\nHost: test\r\n\r\n")
+	check(t, err)
+	if reply, err := io.ReadAll(silent); !strings.HasPrefix(string(reply), "HTTP/1.1 200") {
+		t.Errorf("got %q, %v", reply, err)
+	}
+	check(t, <-result)
+}
+
+func awaitRefusal(l net.Listener) {
+	for ; ; time.Sleep(10 * time.Millisecond) {
+		conn, err := net.Dial("tcp", l.Addr().String())
+		if err != nil {
+			return
+		}
+		conn.Close()
+	}
 }
 
 func TestServeReportsCallsThatItCut(t *testing.T) {
@@ -131,5 +154,5 @@ func TestServerThatFailsIsDeregisteredAtOnce(t *testing.T) {
 	if err := <-result; !errors.Is(err, net.ErrClosed) {
 		t.Errorf("Serve returned %v", err)
 	}
-	awaitEndpoints(t, c, "test", 0)
+	awaitEndpoints(t, c, 0)
 }

@@ -166,6 +166,7 @@ func (c *channel) connection(e *upstream.Endpoint) (balancer.SubConn, error) {
 func (c *channel) link(e *upstream.Endpoint) (*link, error) {
 	l := new(link)
 	listener := func(s balancer.SubConnState) { c.update(func() { l.enter(e, s) }) }
+	//nolint:staticcheck // what is deprecated is passing more than one address
 	conn, err := c.cc.NewSubConn([]resolver.Address{{Addr: e.Addr()}}, balancer.NewSubConnOptions{StateListener: listener})
 	if err != nil {
 		return nil, err

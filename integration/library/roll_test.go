@@ -188,7 +188,7 @@ func (f *fleet) rpc(target string, option grpc.DialOption) func(context.Context)
 }
 
 // providerWait has to cover discovery on a machine that the load saturates.
-func providerWait() time.Duration { return harness.Scale(2*time.Second, client.DefaultWait) }
+func providerWait() time.Duration { return harness.Scale(3*time.Second, client.DefaultWait) }
 
 func TestRollingEveryProviderLosesNoCall(t *testing.T) {
 	t.Parallel()
@@ -198,7 +198,9 @@ func TestRollingEveryProviderLosesNoCall(t *testing.T) {
 		if codes := f.roll(load); slices.Max(codes) != 0 || slices.Min(codes) != 0 {
 			t.Errorf("the providers exited with %v", codes)
 		}
-		t.Logf("%v:\n%v", ways, load.Finish())
+		for i, tally := range load.Finish() {
+			t.Logf("%v: %d lost, %d answered", ways[i], tally.Failed, tally.OK)
+		}
 	})
 }
 
