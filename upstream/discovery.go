@@ -21,8 +21,9 @@ const (
 type discovery struct {
 	watching   *watch
 	answer     Update
-	answered   bool // by the present source
-	restored   bool // the answer comes from a snapshot
+	answerFrom string // the text of the source that gave it
+	answered   bool   // by the present source
+	restored   bool   // the answer comes from a snapshot
 	failure    error
 	staleSince time.Time // when the answer was last known to be right; zero if it is now
 	doubtUntil time.Time // the end of an outage's aftermath, inherited from a snapshot
@@ -77,6 +78,7 @@ func (m *membership) hear(u Update) {
 		return
 	}
 	m.answer, m.answered, m.restored, m.outdated = u, true, false, true
+	m.answerFrom = m.service.config.Load().Source.String()
 }
 
 func (m *membership) markStale() {

@@ -221,6 +221,28 @@ func TestSnapshotIsIgnoredWhenTooOldOrOfAnotherSource(t *testing.T) {
 	})
 }
 
+type revised struct {
+	*Feed
+	revision string
+}
+
+func (r revised) Revision() string { return r.revision }
+
+func TestNewRevisionIsWatchedAfreshAndKeepsSavedEndpoints(t *testing.T) {
+	inWorld(t, func(t *testing.T, old *world) {
+		first, second := NewFeed("feed"), NewFeed("feed")
+		list(first, addrA)
+		old.service(revised{first, "1"})
+		s := old.service(revised{second, "2"})
+
+		w := newWorld(t)
+		wantErr(t, w.Import(carry(t, old), 0), nil)
+		wantServing(t, w.service(revised{NewFeed("feed"), "3"}), addrA)
+		list(second, addrB)
+		wantServing(t, s, addrB)
+	})
+}
+
 func TestDoubtSurvivesAnUpgrade(t *testing.T) {
 	inWorld(t, func(t *testing.T, old *world) {
 		_, feed := old.fed([]string{addrA})

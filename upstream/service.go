@@ -38,6 +38,9 @@ func sameSource(a, b Source) bool {
 		return ok && slices.Equal(a, b)
 	case *Feed:
 		return a == b
+	case Revised:
+		b, ok := b.(Revised)
+		return ok && a.String() == b.String() && a.Revision() == b.Revision()
 	default:
 		return a.String() == b.String()
 	}

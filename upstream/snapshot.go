@@ -74,12 +74,17 @@ func (r *Registry) Export() Snapshot {
 	snapshot := Snapshot{Version: snapshotVersion, Taken: time.Now(), Drains: r.Drains()}
 	for _, s := range r.all() {
 		s.do(func(m *membership) {
-			if m.settle(); m.answered || m.restored {
+			if m.settle(); m.knowsSource() {
 				snapshot.Services = append(snapshot.Services, m.save())
 			}
 		})
 	}
 	return snapshot
+}
+
+// knowsSource reports whether the members come from the present source, in any revision.
+func (m *membership) knowsSource() bool {
+	return m.answerFrom == m.service.config.Load().Source.String()
 }
 
 func (m *membership) save() SavedService {
@@ -169,6 +174,7 @@ func (m *membership) restore(h heirloom) {
 		return
 	}
 	own, answered := m.answer, m.answered
+	m.answerFrom = h.Source
 	m.answer, m.answered = Update{Instances: instances}, false
 	m.staleSince = h.taken.Add(-h.Age)
 	// The members have to exist before a doubtful answer can keep them.

@@ -21,6 +21,14 @@ type Source interface {
 	Watch(publish func(Update)) (stop func())
 }
 
+// Revised is a Source with settings that change how it asks but not what the
+// answers mean, such as a token. A new revision is watched afresh, and still
+// takes the endpoints saved from an old one.
+type Revised interface {
+	Source
+	Revision() string
+}
+
 // Instance is one member of a service, as its source sees it.
 type Instance struct {
 	// Addr is "host:port" or "unix:/path". A host name gives one endpoint for
