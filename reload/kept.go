@@ -56,7 +56,7 @@ func whenShut(fd int) <-chan struct{} {
 	go func() {
 		defer close(shut)
 		for {
-			if _, err := unix.Read(fd, make([]byte, 1)); err != unix.EINTR { //nolint:errorlint // a bare errno
+			if _, err := unix.Read(fd, make([]byte, 1)); err != unix.EINTR {
 				return
 			}
 		}

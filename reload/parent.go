@@ -20,6 +20,7 @@ var (
 type Parent struct {
 	channel    *channel
 	compatible bool
+	aborted    bool
 	adopting   sync.WaitGroup
 	retired    chan struct{} // closed once it has said so, or can say no more
 }
@@ -33,7 +34,7 @@ func (p *Parent) say(f frame) { _ = p.channel.send(f) }
 
 // await returns the state in the next frame of a kind.
 func (p *Parent) await(k kind) (state []byte, err error) {
-	for {
+	for !p.aborted {
 		f, err := p.channel.receive()
 		if err != nil {
 			return nil, ErrOrphaned
@@ -41,13 +42,14 @@ func (p *Parent) await(k kind) (state []byte, err error) {
 		closeAll(f.files)
 		switch {
 		case f.kind == kindAborted:
-			return nil, errAborted
+			p.aborted = true
 		case f.kind == k && p.compatible:
 			return f.payload, nil
 		case f.kind == k:
 			return nil, nil
 		}
 	}
+	return nil, errAborted
 }
 
 // State returns what the parent sent ahead. It is nil if the parent has died,

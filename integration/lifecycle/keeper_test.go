@@ -74,7 +74,7 @@ func TestKillingTheKeeperLeavesNoProcess(t *testing.T) {
 
 func TestKeeperFailsOnceWithABadConfig(t *testing.T) {
 	t.Parallel()
-	result := harness.New(t, "listners: []").Run("run", "--keep-pid")
+	result := harness.New(t, "unknown: []").Run("run", "--keep-pid")
 	wantFailure(t, result, "edge.yaml:1:1")
 	if strings.Contains(result.Stderr, "unexpectedly") {
 		t.Errorf("the keeper added to the error:\n%s", result.Stderr)

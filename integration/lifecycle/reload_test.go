@@ -129,7 +129,8 @@ func TestWatchFollowsEveryWayOfSaving(t *testing.T) {
 
 	must(t, os.WriteFile(e.ConfigPath, nil, 0o600))
 	whole := text("in-place")
-	must(t, os.WriteFile(e.ConfigPath, whole[:bytes.Index(whole, []byte("endpoints"))], 0o600))
+	half, _, _ := bytes.Cut(whole, []byte("endpoints"))
+	must(t, os.WriteFile(e.ConfigPath, half, 0o600))
 	e.WaitLog("reload failed")
 	wantBackend(t, e, "renamed")
 	must(t, os.WriteFile(e.ConfigPath, whole, 0o600))

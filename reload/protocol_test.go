@@ -131,3 +131,14 @@ func TestAnotherProtocolVersionPassesNeitherStateNorConnections(t *testing.T) {
 		t.Errorf("the offer was read as %+v", child.offer)
 	}
 }
+
+func TestAbortThatOvertakesTheStateStillCounts(t *testing.T) {
+	child, parent := committed(t)
+	for _, k := range []kind{kindAborted, kindState, kindCommit} {
+		must(t, child.channel.send(frame{kind: k}))
+	}
+	parent.State()
+	if _, err := parent.AwaitCommit(); !errors.Is(err, errAborted) {
+		t.Errorf("got %v", err)
+	}
+}
