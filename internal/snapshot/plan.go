@@ -82,9 +82,9 @@ func (p *planner) connect(previous *consul.Client, log *slog.Logger) {
 		p.errorf(c, "%w", err)
 		return
 	}
-	// A service keeps its watch while its source reads the same, so the client
+	// A service keeps its watch while the revision is the same, so the client
 	// behind that watch has to stay for exactly as long.
-	if previous != nil && previous.KV("").String() == client.KV("").String() {
+	if previous != nil && previous.Revision() == client.Revision() {
 		client = previous
 	}
 	p.consul = client

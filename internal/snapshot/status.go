@@ -33,7 +33,11 @@ func (m *Manager) Consul() *admin.Consul {
 		return nil
 	}
 	status := client.Status()
-	return &admin.Consul{Address: status.Address, LastContact: time.Now().Add(-status.Stale), Error: status.Error}
+	described := &admin.Consul{Address: status.Address, Error: status.Error}
+	if status.Answered {
+		described.LastContact = time.Now().Add(-status.Stale)
+	}
+	return described
 }
 
 // RejectedTags lists the tags that were not taken as written.
