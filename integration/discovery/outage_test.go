@@ -61,6 +61,8 @@ func TestOutageThenUpgradeThenColdRestartThenAnEmptyReturn(t *testing.T) {
 	if e.Metric("edge_consul_staleness_seconds") == 0 {
 		t.Error("the metrics show no staleness")
 	}
+	// Settings that change no answer, such as a token, do not cost the new process its endpoints.
+	e.SetConfig(config(agent.Addr, "tags: true", "refresh: 200ms", "token: rotated") + everySource)
 	e.Upgrade()
 	load.Progress()
 	load.Finish()

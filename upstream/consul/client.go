@@ -45,13 +45,13 @@ const (
 
 // Client is a connection to one Consul agent. It is safe for concurrent use.
 type Client struct {
-	api       *api.Client
-	transport *http.Transport
-	log       *slog.Logger
-	address   string
-	identity  string
-	revision  string
-	refresh   time.Duration
+	api        *api.Client
+	transport  *http.Transport
+	log        *slog.Logger
+	address    string
+	datacenter string
+	revision   string
+	refresh    time.Duration
 	// doubtWindow is DoubtWindow, except in tests.
 	doubtWindow time.Duration
 	created     time.Time
@@ -79,8 +79,8 @@ func New(cfg Config, log *slog.Logger) (*Client, error) {
 	c := &Client{
 		log:         log,
 		address:     resolved.Address,
-		identity:    cfg.identity(resolved.Address),
-		revision:    cfg.identity(resolved.Address),
+		datacenter:  cfg.Datacenter,
+		revision:    cfg.revision(resolved),
 		refresh:     cmp.Or(cfg.Refresh, DefaultRefresh),
 		doubtWindow: DoubtWindow,
 		created:     time.Now(),
@@ -151,6 +151,15 @@ func (c *Client) Export() State {
 func (c *Client) Import(s State) {
 	c.outage.inherit(s.Doubt)
 	c.kv.inherit(s.Beats)
+}
+
+// origin ends a source's description. Saved endpoints are used only under the
+// same description, so it leaves out settings that do not change the answers.
+func (c *Client) origin(datacenter string) string {
+	if datacenter = cmp.Or(datacenter, c.datacenter); datacenter != "" {
+		return " in " + datacenter + " from " + c.address
+	}
+	return " from " + c.address
 }
 
 func (c *Client) catalog(datacenter string) *catalog {

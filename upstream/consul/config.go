@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"net"
 	"net/http"
@@ -72,18 +73,15 @@ func (cfg Config) resolve() (*api.Config, error) {
 	return resolved, nil
 }
 
-// identity names the agent in a source's description. A service keeps its
-// watch while that text stays the same, so the text changes with any setting.
-func (cfg Config) identity(address string) string {
-	cfg.Address = ""
-	if cfg.Refresh == DefaultRefresh {
-		cfg.Refresh = 0
+// revision sums up cfg and the content of its TLS files, so that a reload picks up a renewed certificate.
+func (cfg Config) revision(resolved *api.Config) string {
+	sum := sha256.New()
+	fmt.Fprintf(sum, "%#v", cfg)
+	for _, file := range []string{resolved.TLSConfig.CAFile, resolved.TLSConfig.CertFile} {
+		content, _ := os.ReadFile(file) // connect reports a file that is named and unreadable
+		sum.Write(content)
 	}
-	if cfg == (Config{}) {
-		return address
-	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%#v", cfg))
-	return fmt.Sprintf("%s (settings %x)", address, sum[:3])
+	return hex.EncodeToString(sum.Sum(nil))
 }
 
 func connect(cfg *api.Config) (*api.Client, *http.Transport, error) {

@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"edge/internal/consultest"
+	"edge/internal/testcert"
+	"edge/upstream"
 )
 
 func TestBadSettingsAreRefused(t *testing.T) {
@@ -112,13 +114,29 @@ func TestTheAgentCanBeOnAUnixSocket(t *testing.T) {
 	follow(t, c.Catalog(Query{Service: "web"})).awaitServing(a1)
 }
 
-func TestASourcesTextChangesWithTheTokenAndHidesIt(t *testing.T) {
+func TestANewTokenOrCertificateChangesTheRevisionAndNotTheText(t *testing.T) {
 	t.Parallel()
-	text := func(token string) string {
-		c, _ := newClient(t, Config{Address: "127.0.0.1:1", Token: token})
-		return c.Catalog(Query{Service: "web"}).String() + c.KV("web").String()
+	caFile := filepath.Join(t.TempDir(), "ca.pem")
+	renewCA := func() {
+		ca, err := testcert.NewCA()
+		must(t, err)
+		must(t, os.WriteFile(caFile, ca.PEM, 0o600))
 	}
-	if one, again, two := text("secret1"), text("secret1"), text("secret2"); one != again || one == two || strings.Contains(one, "secret") {
-		t.Errorf("texts: %q, %q, %q", one, again, two)
+	describe := func(token string) (text, revision string) {
+		c, _ := newClient(t, Config{Address: "127.0.0.1:1", Token: token, TLS: TLS{CAFile: caFile}})
+		catalog, kv := c.Catalog(Query{Service: "web"}).(upstream.Revised), c.KV("web").(upstream.Revised)
+		return catalog.String() + kv.String(), catalog.Revision() + kv.Revision()
+	}
+	renewCA()
+	text, revision := describe("one")
+	if _, again := describe("one"); again != revision {
+		t.Error("the same settings give another revision")
+	}
+	if otherText, other := describe("two"); otherText != text || other == revision {
+		t.Errorf("with another token: %q, %q", otherText, other)
+	}
+	renewCA()
+	if _, other := describe("one"); other == revision {
+		t.Error("another CA gives the same revision")
 	}
 }

@@ -50,10 +50,7 @@ func (s catalogSource) String() string {
 	if q.Filter != "" {
 		text += " where " + q.Filter
 	}
-	if q.Datacenter != "" {
-		text += " in " + q.Datacenter
-	}
-	return text + " from " + s.client.identity
+	return text + s.client.origin(q.Datacenter)
 }
 
 func (s catalogSource) Revision() string { return s.client.revision }

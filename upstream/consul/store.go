@@ -28,7 +28,7 @@ type kvSource struct {
 	prefix string // ends in a slash, so that services/web leaves out services/web2
 }
 
-func (s kvSource) String() string { return "consul kv " + s.prefix + " from " + s.client.identity }
+func (s kvSource) String() string { return "consul kv " + s.prefix + s.client.origin("") }
 
 func (s kvSource) Revision() string { return s.client.revision }
 
