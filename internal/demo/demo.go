@@ -25,7 +25,8 @@ import (
 
 const (
 	usualProxyPort = 8080
-	usualAdminPort = 9901
+	// usualAdminPort is not edge's default, which stays free for the edge that the user runs next.
+	usualAdminPort = 8081
 )
 
 // Run serves until a signal arrives on stop, or the edge is stopped some other
