@@ -108,7 +108,7 @@ func unmapped(addr *net.TCPAddr) netip.AddrPort {
 func handshake(conn *inbound.Conn, config *tls.Config, timeout time.Duration) (greeting, error) {
 	secure := conn.Stream.StartTLS(tls.Server, config)
 	_ = secure.SetReadDeadline(time.Now().Add(timeout))
-	if err := secure.Handshake(); err != nil { //nolint:noctx // the deadline bounds it, without a goroutine
+	if err := secure.Handshake(); err != nil { // the deadline bounds it, without a goroutine
 		if header, ok := errors.AsType[tls.RecordHeaderError](err); ok && header.Conn != nil && looksLikeText(header.RecordHeader) {
 			_, _ = io.WriteString(header.Conn, plainOnTLS)
 		}
@@ -129,7 +129,7 @@ func looksLikeText(start [5]byte) bool { return 'A' <= start[0] && start[0] <= '
 // stream. Anything that is not TLS has no name.
 func peekServerName(stream *sock.Stream, timeout time.Duration) (hello greeting, err error) {
 	ahead := peek(stream, timeout)
-	err = tls.Server(eavesdrop{stream.Socket(), ahead}, &tls.Config{ //nolint:noctx // the Peeker bounds it
+	err = tls.Server(eavesdrop{stream.Socket(), ahead}, &tls.Config{
 		GetConfigForClient: func(info *tls.ClientHelloInfo) (*tls.Config, error) {
 			hello.serverName = info.ServerName
 			return nil, errors.ErrUnsupported

@@ -28,6 +28,25 @@ func (f *Fields) AddDeclared(trailer http.Header) {
 	f.Add("Trailer", strings.Join(names, ", "))
 }
 
+// TakeDeclared is the reverse of AddDeclared. It leaves out the names that may
+// not be trailers, for which net/http would refuse the whole request.
+func TakeDeclared(header http.Header) (trailer http.Header) {
+	for _, list := range header["Trailer"] {
+		for list != "" {
+			var name string
+			if name, list = NextElement(list); !validName(name) || kindOf(name) != Other || Equal(name, "Trailer") {
+				continue
+			}
+			if trailer == nil {
+				trailer = http.Header{}
+			}
+			trailer[http.CanonicalHeaderKey(name)] = nil
+		}
+	}
+	delete(header, "Trailer")
+	return trailer
+}
+
 // TrailersOf converts the trailers that net/http has read.
 func TrailersOf(trailer http.Header) (fields Fields) {
 	fields.AddHeader(trailer)

@@ -52,7 +52,7 @@ func (e *Engine) Buffers() *sock.Buffers { return &e.buffers }
 type snapshot struct {
 	Config
 	routes   *route.Table[*routeEntry]
-	rules    *route.Table[*Rule]
+	rules    *route.Table[*ruleEntry] // nil if there are none
 	tcp      map[string]*tcpListener
 	unrouted *metrics.Series
 	// arms finds the arms that lead to a service, by its name.
@@ -90,16 +90,10 @@ func (e *Engine) Apply(cfg Config) {
 	}
 	slices.SortStableFunc(routes, func(a, b *routeEntry) int { return cmp.Compare(b.conditions(), a.conditions()) })
 
-	rules := make([]*Rule, len(cfg.Rules))
-	for i := range cfg.Rules {
-		rules[i] = &cfg.Rules[i]
-	}
 	e.current.Store(&snapshot{
-		Config: cfg,
-		routes: route.NewTable(routes, func(r *routeEntry) route.Match { return r.Match }),
-		rules: route.NewTable(rules, func(r *Rule) route.Match {
-			return route.Match{Host: r.Match.Host, Path: route.FoldPath(r.Match.Path)}
-		}),
+		Config:   cfg,
+		routes:   route.NewTable(routes, func(r *routeEntry) route.Match { return r.Match }),
+		rules:    newRuleTable(&cfg),
 		tcp:      b.tcpListeners(cfg.TCP),
 		unrouted: b.series("", ""),
 		arms:     b.arms,

@@ -185,9 +185,6 @@ func (x *Exchange) Finish(sendErr error) time.Duration {
 	return now
 }
 
-// maxKept is the most memory that an exchange keeps for the next request in one slice.
-const maxKept = 32 << 10
-
 func (x *Exchange) release() {
 	if x.calling {
 		x.call.End()

@@ -85,6 +85,8 @@ func notAdmitted(err error) failure {
 		return blameless(http.StatusServiceUnavailable, "connection_limit_reached", "the service has too many requests in flight", err)
 	case errors.Is(err, context.Canceled):
 		return clientGone(nil)
+	case errors.Is(err, upstream.ErrNoEndpoint):
+		return noEndpoint(nil) // it says no more than the text
 	}
 	return noEndpoint(err)
 }
@@ -153,6 +155,11 @@ func (x *Exchange) classify(err error) failure {
 		f.cause, f.text = "connection_terminated", "the endpoint closed the connection without an answer"
 	default:
 		f.cause, f.text = "http_protocol_error", "the endpoint's answer is not valid HTTP"
+	}
+	// Servers hang up on an upload that is too slow or too large. If that counted,
+	// any client could have every endpoint ejected.
+	if !x.answered.Load() && x.upload.stopped() {
+		f.outcome = upstream.Abandoned
 	}
 	return f
 }

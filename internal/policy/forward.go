@@ -56,11 +56,13 @@ func (x *Exchange) mayRepeat(f *failure) bool {
 	return f.retry && (f.outcome == upstream.Unreachable || x.Request.Idempotent()) && x.upload.rewind()
 }
 
+// send goes by the pools, not the settings: in a reload the two differ for a moment.
 func (x *Exchange) send() error {
-	if protocol := x.endpoint.Settings().Protocol; protocol == upstream.H2C || protocol == upstream.H2 {
-		return x.sendHTTP2()
+	p, _ := x.endpoint.Pool(x.engine.newPools).(*pools)
+	if p.http2 != nil {
+		return x.sendHTTP2(p.http2)
 	}
-	return x.sendHTTP1()
+	return x.sendHTTP1(p.http1)
 }
 
 // pools holds the connections to one endpoint. Only the one for its protocol is used.
@@ -76,28 +78,21 @@ func (p *pools) Close() {
 	}
 }
 
-func (x *Exchange) pools() *pools {
-	p, _ := x.endpoint.Pool(x.engine.newPools).(*pools)
-	return p
-}
-
 func (e *Engine) newPools(endpoint *upstream.Endpoint) upstream.Pool {
 	return &pools{http1: h1.NewPool(), http2: e.newH2Transport(endpoint)}
 }
 
-func (x *Exchange) sendHTTP1() error {
+func (x *Exchange) sendHTTP1(pool *h1.Pool) error {
 	settings := x.endpoint.Settings()
-	var pool *h1.Pool
-	if settings.ProxyProtocol == 0 { // else a connection belongs to one client
-		pool = x.pools().http1
+	if settings.ProxyProtocol != 0 { // a connection then belongs to one client
+		pool = nil
 	}
-	x.upload.keep = x.Request.Idempotent()
 	x.download.source = &x.trip.Body
 	for prepared, usePool := false, pool != nil; ; {
 		now := sock.Uptime()
 		conn, err := x.connection(pool, usePool, now)
 		if err == nil && !prepared {
-			if err = x.trip.Prepare(&x.Request, x.target, x.upstreamHost(x.endpoint.Authority()), x.upload.body()); err != nil {
+			if err = x.prepare(conn); err != nil {
 				_ = conn.Socket().Close()
 			}
 		}
@@ -118,6 +113,16 @@ func (x *Exchange) sendHTTP1() error {
 		}
 		usePool = false
 	}
+}
+
+// prepare reads the part of the body that is at hand. Any method keeps that for a
+// pooled connection, which may turn out closed, and its endpoint with it.
+func (x *Exchange) prepare(conn *h1.Conn) error {
+	idempotent := x.Request.Idempotent()
+	x.upload.keep = idempotent || conn.Reused()
+	err := x.trip.Prepare(&x.Request, x.target, x.upstreamHost(x.endpoint.Authority()), x.upload.body())
+	x.upload.keep = idempotent
+	return err
 }
 
 func (x *Exchange) connection(pool *h1.Pool, usePool bool, now time.Duration) (*h1.Conn, error) {

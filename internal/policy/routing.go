@@ -35,14 +35,7 @@ func (x *Exchange) findRoute() {
 	if x.route != nil {
 		x.chooseArm(&x.route.destinations)
 	}
-	if len(x.config.Rules) > 0 {
-		x.config.rules.Walk(x.host, 0, route.FoldPath(x.path), func(r *Rule) bool {
-			if onListener(r.Listeners, x.listener.Name) {
-				x.rules = append(x.rules, r)
-			}
-			return true
-		})
-	}
+	x.findRules()
 }
 
 func (x *Exchange) chooseArm(d *destinations) {

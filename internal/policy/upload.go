@@ -9,8 +9,12 @@ import (
 	"edge/internal/sock"
 )
 
-// maxReplay is the largest body that is kept so that its request can be sent again.
-const maxReplay = 64 << 10
+const (
+	// maxReplay is the largest body that is kept so that its request can be sent again.
+	maxReplay = 64 << 10
+	// maxKept is the most of that memory that is left to the next request.
+	maxKept = 32 << 10
+)
 
 // upload is the request's body on its way to an endpoint. It enforces the size
 // limit, and keeps a small body for a retry. One goroutine reads it at a time,
@@ -114,9 +118,12 @@ func (u *upload) Interrupt() {
 	}
 }
 
+// stopped reports whether the body was interrupted before all of it had come.
+func (u *upload) stopped() bool { return u.interrupted.Load() && !u.done.Load() }
+
 // rewind starts the body again, if all that has been read of it was kept.
 func (u *upload) rewind() bool {
-	if u.read != int64(len(u.kept)) || (u.interrupted.Load() && !u.done.Load()) {
+	if u.read != int64(len(u.kept)) || u.stopped() {
 		return false
 	}
 	if u.read > 0 {

@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // maxHost is the longest DNS name, with a final dot and a port.
@@ -22,7 +24,11 @@ var (
 // NormalHost splits the value of a Host field into the host (lower case, with
 // no final dot) and the port, which is 0 if none is named.
 func NormalHost(authority string) (host string, port int, err error) {
-	return splitHost(strings.ToLower(authority), false)
+	lower := strings.ToLower(authority)
+	if len(lower) != len(authority) { // a Kelvin sign has become a k
+		return "", 0, errHost
+	}
+	return splitHost(lower, false)
 }
 
 func splitHost(authority string, pattern bool) (host string, port int, err error) {
@@ -120,16 +126,43 @@ func mergeSlashes(path string) string {
 // FoldPath maps to one form all the normal paths that some common server takes
 // for the same: letter case, `\` for "/", and ";" parameters make no difference.
 // Access rules match on it, so that a new spelling cannot get round them.
-func FoldPath(normal string) string {
-	path := strings.ToLower(normal)
-	if !strings.ContainsAny(path, `;\`) {
-		return path
+func FoldPath(normal string) string { return string(AppendFolded(nil, normal)) }
+
+// AppendFolded is FoldPath into the caller's memory.
+func AppendFolded(out []byte, normal string) []byte {
+	start, inParameter := len(out), false
+	for _, r := range normal {
+		switch {
+		case r == '/' || r == '\\':
+			if inParameter = false; len(out) == start || out[len(out)-1] != '/' {
+				out = append(out, '/')
+			}
+		case inParameter || r == ';':
+			inParameter = true
+		case 'A' <= r && r <= 'Z':
+			out = append(out, byte(r-'A'+'a'))
+		case r < utf8.RuneSelf:
+			out = append(out, byte(r))
+		default:
+			out = utf8.AppendRune(out, unicode.ToLower(unicode.ToUpper(r)))
+		}
 	}
-	segments := strings.Split(strings.ReplaceAll(path, `\`, "/"), "/")
+	return out
+}
+
+// ServletPath is the normal path as a servlet container reads it. That drops
+// parameters before it decodes, so to it /a;x%2Fy/b is /a/b and not /a/y/b.
+// It reports false where that makes no difference. NormalPath must accept raw.
+func ServletPath(raw string) (path string, differs bool) {
+	if _, rest, _ := strings.Cut(raw, ";"); !strings.ContainsAny(rest, `%\`) {
+		return "", false
+	}
+	segments := strings.Split(raw, "/")
 	for i, segment := range segments {
 		segments[i], _, _ = strings.Cut(segment, ";")
 	}
-	return mergeSlashes(strings.Join(segments, "/"))
+	path, err := NormalPath(strings.Join(segments, "/"))
+	return path, err == nil
 }
 
 // TrimPrefix returns what is left of raw, byte for byte, after the part whose

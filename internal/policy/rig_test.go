@@ -1,0 +1,127 @@
+package policy
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"sync/atomic"
+	"testing"
+
+	"edge/internal/h1"
+	"edge/internal/metrics"
+	"edge/internal/route"
+	"edge/upstream"
+)
+
+// startEndpoint serves HTTP/1.1 and h2c.
+func startEndpoint(t *testing.T, handle http.HandlerFunc) *httptest.Server {
+	t.Helper()
+	server := httptest.NewUnstartedServer(handle)
+	server.Config.Protocols = new(http.Protocols)
+	server.Config.Protocols.SetHTTP1(true)
+	server.Config.Protocols.SetUnencryptedHTTP2(true)
+	server.Config.MaxHeaderBytes = 8 << 10
+	server.Start()
+	t.Cleanup(server.Close)
+	return server
+}
+
+func echo(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	w.Write(body)
+}
+
+// newService takes its endpoints in turn.
+func newService(t *testing.T, name string, protocol upstream.Protocol, endpoints ...*httptest.Server) *upstream.Service {
+	t.Helper()
+	registry := upstream.NewRegistry(upstream.Options{Log: slog.New(slog.DiscardHandler)})
+	t.Cleanup(registry.Close)
+	var addrs []string
+	for _, endpoint := range endpoints {
+		addrs = append(addrs, endpoint.Listener.Addr().String())
+	}
+	settings := upstream.DefaultSettings()
+	settings.Protocol, settings.Balance = protocol, upstream.RoundRobin
+	return registry.Ensure(upstream.Spec{ID: name, Name: name, Source: upstream.Addrs(addrs...), Settings: settings})
+}
+
+func routeTo(path string, arm Arm) Route {
+	return Route{Match: route.Match{Path: path, Plain: true}, Arms: []Arm{arm}}
+}
+
+func newEngine(rules []Rule, routes ...Route) *Engine {
+	engine := NewEngine(metrics.New(), slog.New(slog.DiscardHandler))
+	engine.Apply(Config{Routes: routes, Rules: rules, Limits: DefaultLimits()})
+	return engine
+}
+
+// client is a Carrier with one request.
+type client struct {
+	// head has no empty line at its end.
+	head      string
+	upload    h1.Upload
+	onInterim func(status int)
+}
+
+func (c client) Interim(response *h1.Response) error {
+	if c.onInterim != nil {
+		c.onInterim(response.Status)
+	}
+	return nil
+}
+
+func (client) Gone() bool { return false }
+
+type result struct {
+	status int
+	body   string
+	// blamed is set if a failure counted against an endpoint.
+	blamed bool
+}
+
+func (c client) ask(engine *Engine) result {
+	var listener atomic.Pointer[Listener]
+	listener.Store(&Listener{Name: "test"})
+	addr := netip.MustParseAddrPort("192.0.2.1:1234")
+	peer := NewPeer(&listener, addr, func() netip.AddrPort { return addr })
+	x := engine.Begin(&peer, c)
+	defer x.Finish(nil)
+	var body h1.Body
+	if err := x.Request.Parse([]byte(c.head + "\r\n\r\n")); err != nil {
+		body = x.Refuse(err)
+	} else {
+		body = x.Respond(c.upload)
+	}
+	got := result{status: x.Response.Status, blamed: x.failure.cause != "" && x.failure.outcome != upstream.Abandoned}
+	for {
+		piece, err := body.Next(true)
+		if got.body += string(piece); err != nil {
+			return got
+		}
+	}
+}
+
+// wholeUpload came with its head.
+type wholeUpload string
+
+func (u wholeUpload) Next(bool) ([]byte, error) { return []byte(u), io.EOF }
+func (wholeUpload) Trailers() h1.Fields         { return nil }
+func (wholeUpload) Interrupt()                  {}
+
+// stalledUpload never comes.
+type stalledUpload struct{ awaited, interrupted chan struct{} }
+
+func (u stalledUpload) Next(wait bool) ([]byte, error) {
+	if !wait {
+		return nil, nil
+	}
+	close(u.awaited)
+	<-u.interrupted
+	return nil, errors.New("interrupted")
+}
+
+func (stalledUpload) Trailers() h1.Fields { return nil }
+func (u stalledUpload) Interrupt()        { close(u.interrupted) }
