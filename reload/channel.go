@@ -31,6 +31,7 @@ const (
 	kindMove    kind = 8  // parent: an id, an opaque payload and descriptors
 	kindMoved   kind = 9  // child: the id
 	kindRefused kind = 10 // child: the id and the reason, as text
+	kindLull    kind = 11 // parent: nothing; no connection is waiting to move
 )
 
 const (

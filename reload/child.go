@@ -153,6 +153,7 @@ func (c *Child) Commit(state []byte) error {
 		c.Kill()
 		return fmt.Errorf("the new process was ready, but did not begin to serve within %s", patience)
 	case isClosed(c.serving):
+		c.moves.begun.Add(1) // until Process.Retire
 		return nil
 	default:
 		return c.exit

@@ -3,6 +3,7 @@ package reload
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -11,11 +12,16 @@ import (
 // descriptors that the kernel holds in transit.
 const moveWindow = 64
 
+// gatherTime is how long connections get to present themselves before a lull can be declared.
+const gatherTime = 50 * time.Millisecond
+
 var errNoTaker = errors.New("the new process takes no more connections")
 
 // moves are the connections that await the child's verdict.
 type moves struct {
 	window chan struct{}
+	// begun also counts those that wait for the window.
+	begun atomic.Int64
 
 	mu      sync.Mutex
 	lastID  uint32
@@ -49,6 +55,8 @@ func (m *moves) settle(id uint32, err error) {
 // serves. After nil the child has it, and the caller closes its copies. After
 // an error the child never reads it. Any number of goroutines may call Move.
 func (c *Child) Move(payload []byte, sockets ...syscall.Conn) error {
+	c.moves.begun.Add(1)
+	defer c.endMove()
 	select {
 	case c.moves.window <- struct{}{}:
 		defer func() { <-c.moves.window }()
@@ -71,6 +79,12 @@ func (c *Child) Move(payload []byte, sockets ...syscall.Conn) error {
 	case <-c.silent:
 		c.moves.settle(id, errNoTaker)
 		return <-verdict
+	}
+}
+
+func (c *Child) endMove() {
+	if c.moves.begun.Add(-1) == 0 {
+		_ = c.channel.send(frame{kind: kindLull}) // the end of the channel says as much
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -22,6 +23,7 @@ type Parent struct {
 	compatible bool
 	aborted    bool
 	adopting   sync.WaitGroup
+	moving     atomic.Bool   // from the commit or a move until the next lull
 	retired    chan struct{} // closed once it has said so, or can say no more
 }
 
@@ -84,17 +86,22 @@ type Adopter func(payload []byte, files []*os.File) (start func(), err error)
 
 // Adopt takes the parent's connections, in the background, until it has exited or Close is called.
 func (p *Parent) Adopt(adopt Adopter) {
+	p.moving.Store(true)
 	p.adopting.Go(func() {
 		defer p.channel.conn.Close()
 		retire := sync.OnceFunc(func() { close(p.retired) })
 		defer retire()
+		defer p.moving.Store(false)
 		for {
 			f, err := p.channel.receive()
 			if err != nil || !p.answer(f, adopt) {
 				return
 			}
-			if f.kind == kindRetired {
+			switch f.kind {
+			case kindRetired:
 				retire()
+			case kindLull:
+				p.moving.Store(false)
 			}
 		}
 	})
@@ -106,6 +113,7 @@ func (p *Parent) answer(f frame, adopt Adopter) bool {
 		closeAll(f.files)
 		return true
 	}
+	p.moving.Store(true)
 	var start func()
 	err := errors.New("it is out of descriptors")
 	if !f.truncated {
@@ -121,6 +129,14 @@ func (p *Parent) answer(f frame, adopt Adopter) bool {
 	}
 	start()
 	return heard
+}
+
+// AwaitLull lets a handover that is in full flow end. What this process refuses
+// by retiring stays in the parent for good.
+func (p *Parent) AwaitLull() {
+	for limit := time.Now().Add(patience); p.moving.Load() && time.Now().Before(limit); {
+		time.Sleep(time.Millisecond)
+	}
 }
 
 // Close takes no more connections. When it returns, each one that was

@@ -97,6 +97,7 @@ func (p *Process) AwaitRetirement() error {
 func (p *Process) Retire(child *Child) {
 	_ = p.name(child.PID()) // the child tries again, and reports a failure
 	_ = child.channel.send(frame{kind: kindRetired})
+	time.AfterFunc(gatherTime, child.endMove)
 	p.Keeper.retire()
 	// An flock belongs to the open file, which the child shares. Unlocking
 	// would take it from the child too.

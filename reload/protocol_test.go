@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -140,5 +141,32 @@ func TestAbortThatOvertakesTheStateStillCounts(t *testing.T) {
 	parent.State()
 	if _, err := parent.AwaitCommit(); !errors.Is(err, errAborted) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestLullComesOnlyAfterEveryWaitingConnection(t *testing.T) {
+	child, parent := committed(t)
+	const total = 2 * moveWindow
+	var adopted atomic.Int64
+	begun := make(chan struct{})
+	var movers sync.WaitGroup
+	defer movers.Wait()
+	for range total {
+		movers.Go(func() { _, _ = offerOne(t, child, "") })
+	}
+	for child.moves.begun.Load() < total {
+		runtime.Gosched()
+	}
+	parent.Adopt(func(payload []byte, files []*os.File) (func(), error) {
+		if adopted.Add(1) == 1 {
+			close(begun)
+		}
+		return greet(payload, files)
+	})
+	<-begun
+	parent.AwaitLull()
+	parent.Close()
+	if adopted.Load() != total {
+		t.Errorf("%d of %d connections had moved", adopted.Load(), total)
 	}
 }

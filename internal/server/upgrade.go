@@ -89,6 +89,9 @@ func (s *server) countDown() {
 // handOver commits to a child that is ready, and retires.
 func (s *server) handOver() {
 	u := s.upgrade
+	if parent := s.process.Parent; parent != nil {
+		parent.AwaitLull()
+	}
 	if s.stop.asked.Err() != nil {
 		s.rollBack(errStopping)
 		return
