@@ -34,13 +34,16 @@ var (
 //
 // A change to the file counts within a second; a file that has become
 // unreadable or invalid is logged, and the last good one stays in force.
-// A password is hashed once, and recognised from then on without waiting,
-// whatever other clients send. An unknown name takes as long to refuse as a
-// wrong password. A Basic runs no goroutine and needs no closing.
+// A password is hashed once. A client that has proved it is recognised from then
+// on without waiting, whatever other clients send. Every other attempt waits its
+// turn, right or wrong, so guessing is no faster than hashing is rationed.
+// An unknown name takes as long to refuse as a wrong password.
+// A Basic runs no goroutine and needs no closing.
 type Basic struct {
 	path    string
 	users   atomic.Pointer[userTable]
 	hashing *hashQueue
+	passes  *passes
 
 	epoch     time.Time
 	recheckAt atomic.Int64 // nanoseconds from the epoch
@@ -55,7 +58,7 @@ func LoadBasic(path string) (*Basic, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Basic{path: path, hashing: newHashQueue(), epoch: time.Now(), seen: version}
+	b := &Basic{path: path, hashing: newHashQueue(), passes: newPasses(), epoch: time.Now(), seen: version}
 	b.users.Store(users)
 	return b, nil
 }
@@ -64,7 +67,7 @@ func LoadBasic(path string) (*Basic, error) {
 // reload. Call it before b is used.
 func (b *Basic) Inherit(old *Basic) {
 	b.users.Load().inherit(old.users.Load())
-	b.hashing = old.hashing
+	b.hashing, b.passes = old.hashing, old.passes
 }
 
 // Check returns the user that an Authorization header's value proves, else
@@ -86,17 +89,21 @@ func (b *Basic) Check(authorization string, client netip.Addr) (string, error) {
 	}
 	// The digest covers the name, so a decoy's cache never matches.
 	sum := keyedDigest(u.cacheKey, credentials)
-	if !u.hasVerified(sum) {
-		if err := b.verify(u, client, string(name), string(password), sum); err != nil {
-			return "", err
-		}
+	pass := b.passes.of(client, name)
+	if pass.held() && u.hasVerified(sum) {
+		return u.name, nil
 	}
+	pass.revoke()
+	if err := b.verify(u, client, string(name), string(password), sum); err != nil {
+		return "", err
+	}
+	pass.grant()
 	return u.name, nil
 }
 
 func (b *Basic) verify(u *user, client netip.Addr, name, password string, sum digest) error {
 	return b.hashing.run(client, name, func() bool {
-		if u.hasVerified(sum) { // by a request that was ahead in the queue
+		if u.hasVerified(sum) {
 			return true
 		}
 		if !u.password.MatchesPassword(password) || u.name != name {

@@ -199,8 +199,11 @@ func TestUnknownNameTakesAsLongAsWrongPassword(t *testing.T) {
 func TestWrongPasswordsNeitherTakeTheCPUNorStarveOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, hash := loadSlow(t)
-		expect(t, b, "ann", "right", nil)
-		guesser, start := nthAddr(1), time.Now()
+		guesser := nthAddr(1)
+		if _, err := b.Check(header("ann", "right"), guesser); err != nil {
+			t.Fatal(err)
+		}
+		start := time.Now()
 		var busy atomic.Int64
 		var group sync.WaitGroup
 		for i := range 500 {
@@ -225,6 +228,60 @@ func TestWrongPasswordsNeitherTakeTheCPUNorStarveOthers(t *testing.T) {
 		}
 		if left := len(b.hashing.byLogin.open) + len(b.hashing.byClient.open); left > 0 {
 			t.Errorf("%d lanes are left", left)
+		}
+	})
+}
+
+// Were the right guess answered ahead of the others, nobody would need to wait for those.
+func TestRightGuessWaitsBehindTheWrongOnes(t *testing.T) {
+	for name, guesser := range map[string]netip.Addr{"elsewhere": nthAddr(1), "at the user's address": netip.IPv6Loopback()} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				b, _ := loadSlow(t)
+				expect(t, b, "ann", "right", nil)
+				var group sync.WaitGroup
+				for i := range 100 {
+					group.Go(func() { _, _ = b.Check(header("ann", fmt.Sprint("guess", i)), guesser) })
+				}
+				synctest.Wait()
+				if _, err := b.Check(header("ann", "right"), guesser); !errors.Is(err, ErrBusy) {
+					t.Errorf("the right guess got %v", err)
+				}
+				group.Wait()
+				expect(t, b, "ann", "right", nil)
+			})
+		})
+	}
+}
+
+func TestGuessesFromElsewhereDoNotDelayTheUser(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, _ := loadSlow(t)
+		expect(t, b, "ann", "right", nil)
+		start := time.Now()
+		var group sync.WaitGroup
+		for i := range 100 {
+			group.Go(func() { _, _ = b.Check(header("ann", "wrong"), nthAddr(i)) })
+		}
+		synctest.Wait()
+		expect(t, b, "ann", "right", nil)
+		if waited := time.Since(start); waited != 0 {
+			t.Errorf("waited %v", waited)
+		}
+		group.Wait()
+	})
+}
+
+func TestCheapHashDoesNotSpeedUpGuessing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := load(t, line(t, "ann", "a")) // which takes no time on this clock
+		b.hashing.workers = make(turnstile, 1)
+		start := time.Now()
+		for range 51 {
+			expect(t, b, "ann", "wrong", ErrDenied)
+		}
+		if took := time.Since(start); took < time.Second {
+			t.Errorf("51 guesses took %v", took)
 		}
 	})
 }

@@ -13,6 +13,8 @@ const (
 	// restFactor makes a worker idle for three times as long as a wrong
 	// password took, so that guesses get a quarter of its time at most.
 	restFactor = 3
+	// minRest keeps guessing slow where the hash is cheap.
+	minRest = 20 * time.Millisecond
 )
 
 // hashQueue rations password hashing. A request passes three turnstiles, each
@@ -51,7 +53,7 @@ func (q *hashQueue) work(deadline *time.Timer, matches func() bool) error {
 	}
 	start := time.Now()
 	if !matches() {
-		time.AfterFunc(restFactor*time.Since(start), q.workers.leave)
+		time.AfterFunc(max(restFactor*time.Since(start), minRest), q.workers.leave)
 		return ErrDenied
 	}
 	q.workers.leave()
