@@ -61,7 +61,7 @@ func TestExpressAllocatesNothingPerRequest(t *testing.T) {
 		"POST":     {smallPost, chunkedAnswer, func(*policy.Config) {}},
 		"policies": {smallGet, sizedAnswer, withPolicies},
 	} {
-		ask := asker(t, startFront(t, startBackend(t, answerAll(c.answer)), nil, c.adjust), c.request)
+		ask := asker(t, startFront(t, startBackend(t, answerAll(c.answer)), c.adjust), c.request)
 		if allocations := testing.AllocsPerRun(1000, ask); allocations != 0 {
 			t.Errorf("%s: %v allocations a request", name, allocations)
 		}
@@ -70,7 +70,7 @@ func TestExpressAllocatesNothingPerRequest(t *testing.T) {
 
 // BenchmarkExpress is for profiles: with -mutexprofile and -blockprofile it shows what requests share.
 func BenchmarkExpress(b *testing.B) {
-	addr := startFront(b, startBackend(b, answerAll(sizedAnswer)), nil, withPolicies)
+	addr := startFront(b, startBackend(b, answerAll(sizedAnswer)), withPolicies)
 	b.ReportAllocs()
 	b.SetParallelism(16)
 	b.RunParallel(func(pb *testing.PB) {

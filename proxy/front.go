@@ -37,7 +37,7 @@ type Front struct {
 // New returns a front with no listeners.
 func New(engine *policy.Engine, tracker *drain.Tracker, log *slog.Logger) *Front {
 	f := &Front{engine: engine, tracker: tracker, log: log, listeners: map[string]*Listener{}}
-	f.express.Engine, f.express.ServeHTTP1, f.express.ServeHTTP2 = engine, f.serveHTTP1, f.serveHTTP2
+	f.express = express.Carrier{Engine: engine, Log: log, ServeHTTP1: f.serveHTTP1, ServeHTTP2: f.serveHTTP2}
 	return f
 }
 

@@ -61,7 +61,7 @@ func FuzzConversation(f *testing.F) {
 	})
 	fronts := map[bool]string{}
 	for _, express := range []bool{true, false} {
-		fronts[express] = startFront(f, backend, nil, func(c *policy.Config) {
+		fronts[express] = startFront(f, backend, func(c *policy.Config) {
 			c.Express, c.Routes[0].RequestHeaders.Set = express, []policy.Header{{Name: "Stamp", Value: stamp}}
 		})
 	}

@@ -21,9 +21,10 @@ func (f *Front) serveHTTP1(client *inbound.Conn) {
 	server := f.newServer(&handler{front: f, conn: conn})
 	server.Protocols.SetHTTP1(true)
 	server.ConnState = func(_ net.Conn, state http.ConnState) {
-		if state == http.StateActive {
+		switch state {
+		case http.StateActive:
 			tracked.Set(drain.Active, 0)
-		} else if state == http.StateIdle {
+		case http.StateIdle:
 			tracked.Set(drain.Idle, sock.Uptime())
 		}
 	}

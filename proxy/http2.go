@@ -46,10 +46,11 @@ func (f *Front) serveHTTP2(client *inbound.Conn) {
 		MaxReceiveBufferPerConnection: 3 << 20,
 	}
 	s.server.ConnState = func(_ net.Conn, state http.ConnState) {
-		if state == http.StateActive {
+		switch state {
+		case http.StateActive:
 			s.lastWork.Store(int64(sock.Uptime()))
 			s.setState(drain.Active)
-		} else if state == http.StateIdle {
+		case http.StateIdle:
 			s.setState(drain.Idle)
 		}
 	}

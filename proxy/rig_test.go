@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"crypto/tls"
 	"log/slog"
 	"net"
 	"testing"
@@ -39,7 +38,7 @@ func startBackend(tb testing.TB, serve func(net.Conn)) (addr string) {
 }
 
 // startFront sends every request to backend, under the default config as changed by adjust.
-func startFront(tb testing.TB, backend string, secure *tls.Config, adjust func(*policy.Config)) (addr string) {
+func startFront(tb testing.TB, backend string, adjust func(*policy.Config)) (addr string) {
 	tb.Helper()
 	log := slog.New(slog.DiscardHandler)
 	registry := upstream.NewRegistry(upstream.Options{Log: log})
@@ -54,7 +53,7 @@ func startFront(tb testing.TB, backend string, secure *tls.Config, adjust func(*
 	engine.Apply(config)
 
 	socket := listen(tb)
-	listener, err := New(engine, tracker, log).Listen(socket, ListenerConfig{Name: "test", TLS: secure})
+	listener, err := New(engine, tracker, log).Listen(socket, ListenerConfig{Name: "test"})
 	if err != nil {
 		tb.Fatal(err)
 	}

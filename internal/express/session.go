@@ -9,7 +9,10 @@ package express
 import (
 	"bytes"
 	"errors"
+	"fmt"
+	"log/slog"
 	"os"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -29,6 +32,7 @@ const prefaceHead = "PRI * HTTP/2.0\r\n\r\n"
 // Carrier serves connections.
 type Carrier struct {
 	Engine *policy.Engine
+	Log    *slog.Logger
 	// ServeHTTP2 takes a plain connection that begins with HTTP/2's preface, and
 	// ServeHTTP1 any other while express is turned off. Nothing has been consumed of either.
 	ServeHTTP1, ServeHTTP2 func(*inbound.Conn)
@@ -54,9 +58,20 @@ func (c *Carrier) Serve(conn *inbound.Conn, state drain.State) {
 }
 
 func (s *session) run() {
+	defer s.containPanic()
 	for s.awaitRequest() && s.serveRequest() {
 		s.state, s.rested = drain.Idle, false
 		s.conn.Stream.Rest()
+	}
+}
+
+// containPanic keeps a bug that one request meets from ending every other, as
+// net/http does. That request's memory never returns to a pool.
+func (s *session) containPanic() {
+	if value := recover(); value != nil {
+		s.carrier.Log.Error("request failed with a panic", "error", fmt.Sprint(value), "stack", string(debug.Stack()))
+		s.conn.Stream.Socket().Abort()
+		s.conn.Drop()
 	}
 }
 

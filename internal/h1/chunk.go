@@ -53,7 +53,7 @@ func (d *chunkDecoder) decode(input []byte) (data []byte, used int, err error) {
 				}
 			}
 		case atDataEnd:
-			if !strings.HasPrefix("\r\n", View(rest[:min(len(rest), 2)])) {
+			if end := View(rest[:min(len(rest), 2)]); end != "\r\n"[:len(end)] {
 				err = errChunkEnd
 			} else if len(rest) >= 2 {
 				n, d.state = 2, atSize

@@ -88,9 +88,9 @@ func (x *Exchange) followChain(name string, addressIn func(element string) strin
 // parseAddress gives 0.0.0.0 for what it cannot read, so that an unknown client
 // does not inherit the rights of the proxy.
 func parseAddress(text string) netip.Addr {
-	if host, rest, bracketed := strings.Cut(strings.TrimPrefix(text, "["), "]"); bracketed {
+	if host, _, bracketed := strings.Cut(strings.TrimPrefix(text, "["), "]"); bracketed {
 		text = host
-	} else if host, rest, _ = strings.Cut(text, ":"); !strings.Contains(rest, ":") {
+	} else if host, rest, _ := strings.Cut(text, ":"); !strings.Contains(rest, ":") {
 		text = host
 	}
 	addr, err := netip.ParseAddr(text)
