@@ -49,7 +49,8 @@ type host struct {
 
 func (m *membership) watch(source Source) {
 	old, w := m.watching, &watch{since: m.now}
-	m.watching, m.answered, m.failure, m.introducing = w, false, nil, true
+	m.watching, m.answered, m.failure = w, false, nil
+	m.introducing = m.introducing || !m.knowsSource() || m.static()
 	w.stop = source.Watch(func(u Update) {
 		m.service.post(func(m *membership) {
 			if m.watching == w {
@@ -60,6 +61,12 @@ func (m *membership) watch(source Source) {
 	if old != nil {
 		old.stop()
 	}
+}
+
+// static reports whether the list is the operator's own, which no pause holds back.
+func (m *membership) static() bool {
+	_, ok := m.service.config.Load().Source.(Static)
+	return ok
 }
 
 func (m *membership) stopDiscovery() {

@@ -127,7 +127,7 @@ func (r *Registry) endpoints(d Drain) ([]*Endpoint, error) {
 	var found []*Endpoint
 	var names, addrs []string
 	named := drainSet{d: true}
-	for _, s := range r.all() {
+	for _, s := range r.withDropped() {
 		if names = append(names, s.Name()); s.Name() != d.Service {
 			continue
 		}

@@ -221,3 +221,51 @@ func TestIdleServicesNeverWake(t *testing.T) {
 		}
 	})
 }
+
+func TestDrainWaitsForRequestsOnADroppedService(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		call, _ := openOn(t, w.service(Addrs(addrA)), addrA)
+		w.Retain(nil)
+		pass(time.Minute)
+		wantErr(t, w.Drain("web", addrA), nil)
+		start := time.Now()
+		time.AfterFunc(time.Second-time.Millisecond, call.End)
+		wantErr(t, w.WaitIdle(t.Context(), "web", addrA), nil)
+		wantElapsed(t, start, time.Second)
+		if pass(time.Second); len(w.withDropped()) != 0 {
+			t.Error("the service is remembered after its last request")
+		}
+	})
+}
+
+func TestPauseHoldsThroughANewRevision(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		first, second := NewFeed("feed"), NewFeed("feed")
+		list(first, addrA)
+		list(second, addrB)
+		w.service(revised{first, "1"})
+		w.Pause()
+		s := w.service(revised{second, "2"})
+		wantServing(t, s, addrA)
+		w.Resume()
+		wantServing(t, s, addrB)
+	})
+}
+
+func TestPauseHoldsInTheNextProcessButNotAgainstItsFile(t *testing.T) {
+	inWorld(t, func(t *testing.T, old *world) {
+		old.fed([]string{addrA})
+		old.Ensure(spec("fixed", Addrs(addrA)))
+
+		w := newWorld(t)
+		w.Pause()
+		wantErr(t, w.Import(carry(t, old), 0), nil)
+		s, _ := w.fed([]string{addrB})
+		wantServing(t, s, addrA)
+		wantServing(t, w.Ensure(spec("fixed", Addrs(addrC))), addrC)
+		wantErr(t, w.Import(carry(t, old), 0), nil)
+		wantServing(t, s, addrA)
+		w.Resume()
+		wantServing(t, s, addrB)
+	})
+}

@@ -34,10 +34,11 @@ type Registry struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	// mu orders changes. Services' goroutines never take it, so it may be held
+	// mu orders changes. Running services never take it, so it may be held
 	// while waiting for them.
 	mu         sync.Mutex
 	services   map[string]*Service
+	dropped    map[*Service]struct{} // until their last request has ended
 	paused     bool
 	unclaimed  map[string]heirloom
 	importedAt time.Time
@@ -50,6 +51,7 @@ func NewRegistry(o Options) *Registry {
 		probe:    probe,
 		changed:  make(chan struct{}, 1),
 		services: map[string]*Service{},
+		dropped:  map[*Service]struct{}{},
 	}
 	r.names = names{
 		resolver: cmp.Or(o.Resolver, Resolver(net.DefaultResolver)),
@@ -80,7 +82,12 @@ func (r *Registry) Ensure(spec Spec) *Service {
 		return s
 	}
 	r.services[spec.ID] = s
-	r.running.Go(func() { s.run(r.ctx, newMembership(r, s)) })
+	r.running.Go(func() {
+		s.run(r.ctx, newMembership(r, s))
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.dropped, s)
+	})
 	saved, inherits := r.unclaimed[spec.ID]
 	delete(r.unclaimed, spec.ID)
 	paused := r.paused
@@ -108,6 +115,7 @@ func (r *Registry) Retain(live []*Service) {
 	for id, s := range r.services {
 		if !keep[s] {
 			delete(r.services, id)
+			r.dropped[s] = struct{}{}
 			s.post((*membership).retire)
 			notify(r.changed)
 		}
@@ -131,6 +139,13 @@ func (r *Registry) all() []*Service {
 	return slices.SortedFunc(maps.Values(r.services), func(a, b *Service) int {
 		return cmp.Or(cmp.Compare(a.Name(), b.Name()), cmp.Compare(a.id, b.id))
 	})
+}
+
+// withDropped returns every service that may have a request, in no order.
+func (r *Registry) withDropped() []*Service {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.AppendSeq(slices.Collect(maps.Values(r.services)), maps.Keys(r.dropped))
 }
 
 // Ready reports whether each source has answered, been restored or failed its
@@ -161,7 +176,8 @@ func (r *Registry) WaitReady(ctx context.Context) error {
 }
 
 // Pause holds back what sources and DNS say, and stops start timeouts. Health
-// checks and ejection go on, and a new source's first answer still counts.
+// checks and ejection go on, and a first answer still counts if nothing that
+// its source said before is known.
 func (r *Registry) Pause() { r.setPaused(true) }
 
 // Resume ends a pause, and applies the latest of what was held back.

@@ -178,7 +178,9 @@ func (m *membership) restore(h heirloom) {
 	m.answer, m.answered = Update{Instances: instances}, false
 	m.staleSince = h.taken.Add(-h.Age)
 	// The members have to exist before a doubtful answer can keep them.
+	m.introducing = true
 	m.discover()
+	m.introducing = m.static()
 	if m.answered, m.restored = answered, !answered; answered {
 		m.answer, m.outdated = own, true
 	}
