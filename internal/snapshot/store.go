@@ -79,7 +79,7 @@ func (s *store) touch() {
 
 // refreshWithin keeps the file well below the age at which it would be ignored.
 func (s *store) refreshWithin(maxAge time.Duration) {
-	s.refresh.Store(int64(min(maxAge/4, longestRefresh)))
+	s.refresh.Store(int64(min(max(maxAge/4, saveInterval), longestRefresh)))
 	s.touch()
 }
 
