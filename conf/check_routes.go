@@ -38,6 +38,7 @@ func (c *checker) checkRoutes() {
 }
 
 // Conditions puts into words what narrows the route's match, in a fixed order.
+// It leaves out the values of headers, which may be shared secrets.
 func (r *Route) Conditions() []string {
 	var conditions []string
 	if len(r.Listeners) > 0 {
@@ -47,19 +48,25 @@ func (r *Route) Conditions() []string {
 		conditions = append(conditions, "methods "+strings.Join(slices.Sorted(slices.Values(r.Methods)), ", "))
 	}
 	headers := len(conditions)
-	for name, value := range r.Headers {
-		conditions = append(conditions, "header "+http.CanonicalHeaderKey(name)+": "+value)
+	for name := range r.Headers {
+		conditions = append(conditions, "header "+http.CanonicalHeaderKey(name))
 	}
 	slices.Sort(conditions[headers:])
 	return conditions
 }
 
-// identity is the same for routes that take the same requests.
+// identity is the same for routes that take the same requests. Only its first line may be shown.
 func (r *Route) identity() string {
+	title := r.Match.String()
 	if conditions := r.Conditions(); len(conditions) > 0 {
-		return r.Match.String() + " (" + strings.Join(conditions, "; ") + ")"
+		title += " (" + strings.Join(conditions, "; ") + ")"
 	}
-	return r.Match.String()
+	lines := []string{title}
+	for name, value := range r.Headers {
+		lines = append(lines, strings.ToLower(name)+": "+value)
+	}
+	slices.Sort(lines[1:])
+	return strings.Join(lines, "\n")
 }
 
 func (c *checker) checkDestination(r *Route, subject string) {

@@ -52,11 +52,13 @@ func diffEntries[T any](d *differ, kind string, old, next []*T, name func(*T) st
 	diffNamed(d, kind, index(old), index(next))
 }
 
+// diffNamed pairs entries by their whole keys, and shows only the first line of each.
 func diffNamed[T any](d *differ, kind string, old, next map[string]*T) {
-	names := slices.AppendSeq(slices.Collect(maps.Keys(old)), maps.Keys(next))
-	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
-		switch before, after := old[name], next[name]; {
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(old)), maps.Keys(next))
+	slices.Sort(keys)
+	for _, key := range slices.Compact(keys) {
+		name, _, _ := strings.Cut(key, "\n")
+		switch before, after := old[key], next[key]; {
 		case before == nil:
 			d.lines = append(d.lines, "+ "+kind+" "+name)
 		case after == nil:

@@ -16,7 +16,7 @@ type Route struct {
 	// Only requests with one of these methods.
 	Methods []string `yaml:"methods" conf:"token,nonempty"`
 	// Only requests with all of these headers. The value `*` stands for any.
-	Headers map[string]string `yaml:"headers" conf:"headers"`
+	Headers map[string]string `yaml:"headers" conf:"headers,secret"`
 	// The service that gets the requests.
 	Service string `yaml:"service"`
 	// Shares the requests among services. The share of one with no usable endpoint goes to the others.
