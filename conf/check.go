@@ -34,6 +34,7 @@ func (c *checker) run() {
 	c.checkConsul()
 	c.checkServices()
 	c.checkRoutes()
+	c.checkLoops()
 	c.checkPolicies()
 	c.checkAuth()
 	c.completeACME()

@@ -3,6 +3,8 @@ package conf
 import (
 	"io/fs"
 	"slices"
+
+	"edge/internal/guard"
 )
 
 // Listener is one address that edge accepts connections on.
@@ -73,6 +75,10 @@ type TCP struct {
 	// Services by the name in the TLS handshake, which may start with `*.`.
 	// Unless the listener has `tls`, the handshake passes through untouched.
 	SNI map[string]string `yaml:"sni"`
+	// The only addresses and networks that may connect. Others are closed.
+	Allow guard.Networks `yaml:"allow" conf:"nonempty"`
+	// Addresses and networks whose connections are closed, even if `allow` has them.
+	Deny guard.Networks `yaml:"deny"`
 }
 
 // Serves reports whether an entry limited to the named listeners applies to l.

@@ -90,6 +90,25 @@ services:
 	load.Finish()
 }
 
+func TestTCPListenerAdmitsOnlyAllowedAddresses(t *testing.T) {
+	t.Parallel()
+	e := harness.Start(t, fmt.Sprintf(`
+listeners:
+  - {address: "${TCP}", tcp: {service: db, allow: [127.0.0.0/8]}}
+  - {address: "${ADDR_unlisted}", tcp: {service: db, allow: [10.0.0.0/8]}}
+  - {address: "${ADDR_denied}", tcp: {service: db, allow: [127.0.0.0/8], deny: [127.0.0.1]}}
+services: {db: {endpoints: [%q]}}
+`, greeter(t, "db")))
+	expectGreeter(t, harness.Dial(t, e.Addr("TCP")), "db")
+	for _, name := range []string{"ADDR_unlisted", "ADDR_denied"} {
+		conn := harness.Dial(t, e.Addr(name))
+		conn.CloseWrite()
+		if got := conn.ReadAll(); got != "" {
+			t.Errorf("%s: the client got %q", name, got)
+		}
+	}
+}
+
 func TestTCPListenerTerminatesTLS(t *testing.T) {
 	t.Parallel()
 	ca := harness.NewCA(t)

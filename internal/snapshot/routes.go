@@ -81,7 +81,7 @@ func arms(r *conf.Route, services map[string]*upstream.Service) []policy.Arm {
 func tcpRoutes(l *conf.Listener, origin string, services map[string]*upstream.Service) []policy.TCPRoute {
 	var routes []policy.TCPRoute
 	add := func(serverName, service string) {
-		arms := []policy.Arm{{Weight: 1, Service: services[service]}}
+		arms := []policy.Arm{{Weight: 1, Service: services[service], Access: policy.Access{Allow: l.TCP.Allow, Deny: l.TCP.Deny}}}
 		routes = append(routes, policy.TCPRoute{Listener: l.Name, ServerName: serverName, Origin: origin, Arms: arms})
 	}
 	if l.TCP.Service != "" {
