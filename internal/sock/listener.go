@@ -24,8 +24,15 @@ type Listener struct {
 	// A descriptor numbered crowdedFrom or higher shows that few are left,
 	// because the kernel always gives out the lowest free one.
 	crowdedFrom int
-	crowded     bool
+	// waryUntil is the Uptime until which Crowded looks before every accept.
+	waryUntil time.Duration
 }
+
+// waryTime outlasts the pauses of a flood. A descriptor that has come free says
+// nothing of the next, and each connection taken on trust would eat into the reserve.
+const waryTime = time.Minute
+
+func (l *Listener) beWary() { l.waryUntil = Uptime() + waryTime }
 
 // NewListener duplicates socket.
 func NewListener(socket syscall.Conn) (*Listener, error) {
@@ -115,13 +122,17 @@ func (l *Listener) take(listener uintptr) (*Conn, error) {
 		fd, peer, err := accept(listener)
 		switch {
 		case err == nil:
-			l.crowded = fd >= l.crowdedFrom
+			if fd >= l.crowdedFrom {
+				l.beWary()
+			}
 			return newAccepted(fd, addrPort(peer))
 		case wouldBlock(err):
 			return nil, ErrNoneQueued
 		case errors.Is(err, unix.EINTR), errors.Is(err, unix.ECONNABORTED):
 		default:
-			l.crowded = Exhausted(err)
+			if Exhausted(err) {
+				l.beWary()
+			}
 			return nil, os.NewSyscallError("accept", err)
 		}
 	}
@@ -143,15 +154,20 @@ func (l *Listener) HasQueued() (queued bool) {
 // Crowded reports whether the process is down to the last eighth of its
 // descriptors, which the requests that it has taken need to reach their endpoints.
 func (l *Listener) Crowded() bool {
-	if l.crowded {
-		_ = l.raw.Control(func(fd uintptr) {
-			if lowest, err := unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0); err == nil {
-				l.crowded = lowest >= l.crowdedFrom
-				_ = unix.Close(lowest)
-			}
-		})
+	if l.waryUntil == 0 || Uptime() >= l.waryUntil {
+		return false
 	}
-	return l.crowded
+	crowded := true
+	_ = l.raw.Control(func(fd uintptr) {
+		if lowest, err := unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0); err == nil {
+			crowded = lowest >= l.crowdedFrom
+			_ = unix.Close(lowest)
+		}
+	})
+	if crowded {
+		l.beWary()
+	}
+	return crowded
 }
 
 // Exhausted reports whether err says that there is no descriptor to be had.
