@@ -199,3 +199,20 @@ defaults: {retries: 0}`, agent.Addr))
 		p.wait()
 	}
 }
+
+// As PID 1, edge register becomes the parent of every orphan. A child from
+// before an exec is the same to it, and needs no namespace.
+func TestRegisterReapsChildrenThatItDidNotStart(t *testing.T) {
+	t.Parallel()
+	const launcher = `sleep 600 & echo $!; exec "$@"`
+	p := launch(t, consultest.Start(t), exec.Command("sh", "-c", launcher, "sh",
+		harness.Binary(t), "register", "test", harness.Addr(t), "--", "sh", "-c", script))
+	p.await("running")
+	var orphan int
+	_, err := fmt.Sscan(p.output(), &orphan)
+	check(t, err)
+	check(t, syscall.Kill(orphan, syscall.SIGKILL))
+	harness.Eventually(t, "the orphan to be reaped", func() bool { return syscall.Kill(orphan, 0) != nil })
+	p.signal(syscall.SIGUSR1)
+	p.wantExit(9)
+}

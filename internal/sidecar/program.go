@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,11 +13,12 @@ import (
 type program struct {
 	cmd    *exec.Cmd
 	exited chan struct{}
+	status syscall.WaitStatus // set before exited is closed
 }
 
 func start(cmd *exec.Cmd) (*program, error) {
 	cmd.SysProcAttr = processAttributes()
-	p := &program{cmd, make(chan struct{})}
+	p := &program{cmd: cmd, exited: make(chan struct{})}
 	started := make(chan error)
 	go func() {
 		// Linux signals a child when the thread that started it ends, not the process.
@@ -26,7 +28,7 @@ func start(cmd *exec.Cmd) (*program, error) {
 		if started <- err; err != nil {
 			return
 		}
-		_ = cmd.Wait() // exitCode has the result
+		p.status = reapUntil(cmd.Process.Pid)
 		// A shell that dies of a signal leaves its children running.
 		p.signalGroup(syscall.SIGTERM)
 		close(p.exited)
@@ -35,6 +37,16 @@ func start(cmd *exec.Cmd) (*program, error) {
 		return nil, fmt.Errorf("cannot start the program: %w", err)
 	}
 	return p, nil
+}
+
+// reapUntil reaps every child, since PID 1 inherits orphans, until pid has exited.
+func reapUntil(pid int) (status syscall.WaitStatus) {
+	for {
+		reaped, err := syscall.Wait4(-1, &status, 0, nil)
+		if reaped == pid || err != nil && !errors.Is(err, syscall.EINTR) {
+			return status
+		}
+	}
 }
 
 // signal reaches the program alone, which knows best how to stop its workers.
@@ -48,8 +60,8 @@ func (p *program) signalGroup(s syscall.Signal) {
 
 // exitCode is the code that a shell would report, once the program has exited.
 func (p *program) exitCode() int {
-	if status := p.cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
-		return 128 + int(status.Signal())
+	if p.status.Signaled() {
+		return 128 + int(p.status.Signal())
 	}
-	return p.cmd.ProcessState.ExitCode()
+	return p.status.ExitStatus()
 }

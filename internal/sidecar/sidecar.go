@@ -8,6 +8,7 @@
 //     Consul and its callers have had time to notice. The program has a process
 //     group of its own, so Ctrl-C does not reach it early.
 //   - If the program exits, the instance is deregistered at once.
+//   - Every child of the process is reaped, so it can be a container's PID 1.
 package sidecar
 
 import (
@@ -35,7 +36,7 @@ type Config struct {
 	Client   *client.Client
 	Instance client.Instance // its DrainTimeout is the program's time to exit
 	Health   upstream.Health
-	Command  *exec.Cmd
+	Command  *exec.Cmd // its input and outputs must be files or nil
 	// Signals delivers those that Signals lists.
 	Signals <-chan os.Signal
 	Log     *slog.Logger
