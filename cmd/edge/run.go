@@ -4,11 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
 	"edge/conf"
 	"edge/internal/server"
+	"edge/reload"
 )
 
 const defaultConfigFile = "edge.yaml"
@@ -36,7 +39,10 @@ drains and exits. A second TERM or INT skips the wait.`,
 			if opts.StateDir, err = stateDir(cmd); err != nil {
 				return err
 			}
-			if err = server.Run(opts); errors.Is(err, server.ErrLogged) {
+			switch err = server.Run(opts); {
+			case err == nil:
+				warnIfLeftRunning(opts.StateDir)
+			case errors.Is(err, server.ErrLogged):
 				return exitCode(exitFailed)
 			}
 			return err
@@ -51,6 +57,19 @@ drains and exits. A second TERM or INT skips the wait.`,
 	f.StringVar(&flags.Consul, "consul", "", "without a file: take routes from the urlprefix- tags of the Consul at this `address`")
 	f.StringVar(&flags.Admin, "admin", "", "without a file: `address` of the status page and metrics, or off (default "+string(conf.DefaultAdmin)+")")
 	return cmd
+}
+
+// warnIfLeftRunning is for the terminal's foreground job. When an upgrade ends
+// it, the prompt comes back and edge looks as if it had stopped.
+func warnIfLeftRunning(stateDir string) {
+	foreground, err := unix.IoctlGetInt(unix.Stderr, unix.TIOCGPGRP)
+	if err != nil || foreground != os.Getpid() {
+		return
+	}
+	if pid, err := reload.ReadPID(stateDir); err == nil {
+		fmt.Fprintf(os.Stderr, "edge runs on in the background as process %d, and Ctrl-C no longer reaches it.\n"+
+			"End it with \"edge stop\". With --keep-pid it would have stayed in the foreground.\n", pid)
+	}
 }
 
 // chooseConfig points opts at the flags if any of them is given, and else at the file.
