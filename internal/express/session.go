@@ -29,6 +29,11 @@ const restAfter = time.Second
 // prefaceHead is as much of HTTP/2's preface as looks like a head (RFC 9113 §3.4).
 const prefaceHead = "PRI * HTTP/2.0\r\n\r\n"
 
+// tlsHandshake is the first byte of a ClientHello's record.
+const tlsHandshake = 0x16
+
+var errTLS = errors.New("this is a TLS handshake, and the listener has no tls")
+
 // Carrier serves connections.
 type Carrier struct {
 	Engine *policy.Engine
@@ -154,6 +159,8 @@ func (s *session) serveRequest() bool {
 		case !mayBeHTTP2 && !config.Express:
 			s.carrier.ServeHTTP1(s.conn)
 			return false
+		case buffered[0] == tlsHandshake && stream.Plain():
+			return s.exchange(nil, errTLS)
 		}
 		size, err := scanner.Scan(buffered, config.Limits.HeadSize)
 		if size > 0 || err != nil {

@@ -2,6 +2,8 @@ package policy
 
 import (
 	"net/http"
+	"net/netip"
+	"net/url"
 	"testing"
 
 	"edge/internal/guard"
@@ -63,4 +65,13 @@ func TestAccessOfAnArmHoldsWhenAnotherSpellingReachesItsService(t *testing.T) {
 	expectStatus(t, engine, http.StatusForbidden, spellingsOfAdmin...)
 	expectStatus(t, engine, http.StatusForbidden, "/reports", "/billing")
 	expectStatus(t, engine, http.StatusOK, "/app", "/app/admin/logo", "/app/admin/logo/Big", "/BILLING")
+}
+
+func TestExplanationLeavesOutTheSecretsOfAnAuthServer(t *testing.T) {
+	t.Parallel()
+	server := &url.URL{Scheme: "http", User: url.UserPassword("ann", "pw"), Host: "sso", Path: "/verify", RawQuery: "k=secret"}
+	access := Access{Auth: &Auth{Name: "sso", Forward: &ForwardAuth{URL: server}}}
+	if got, want := access.explain(netip.Addr{}), `auth "sso": asks http://sso/verify`; len(got) != 1 || got[0] != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
 }

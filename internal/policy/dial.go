@@ -82,7 +82,7 @@ func handshake(ctx context.Context, conn *tls.Conn, endpoint *upstream.Endpoint)
 	}
 	if err := conn.HandshakeContext(ctx); err != nil {
 		_ = conn.NetConn().Close()
-		return connectError{error: fmt.Errorf("TLS handshake with %s: %w", endpoint.Addr(), err), inHandshake: true}
+		return connectError{error: err, inHandshake: true}
 	}
 	return nil
 }

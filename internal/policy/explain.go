@@ -11,7 +11,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"edge/internal/accesslog"
 	"edge/internal/h1"
 )
 
@@ -193,7 +192,8 @@ func (a *Access) explain(client netip.Addr) (effects []string) {
 	case auth.Basic != nil:
 		effects = append(effects, fmt.Sprintf("auth %q: needs a password", auth.Name))
 	case auth.Forward != nil:
-		effects = append(effects, fmt.Sprintf("auth %q: asks %s", auth.Name, accesslog.Redact(auth.Forward.URL.Redacted())))
+		server := auth.Forward.URL // its user and query may be secrets
+		effects = append(effects, fmt.Sprintf("auth %q: asks %s://%s%s", auth.Name, server.Scheme, server.Host, server.EscapedPath()))
 	default:
 		effects = append(effects, fmt.Sprintf("auth %q: is not defined, so everyone is refused", auth.Name))
 	}
