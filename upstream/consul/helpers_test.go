@@ -44,6 +44,8 @@ func newClient(t *testing.T, cfg Config) (*Client, *logBuffer) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	// A young client repeats its queries soon, which would hide a missed change.
+	c.created = c.created.Add(-never)
 	t.Cleanup(c.Close)
 	return c, log
 }

@@ -15,15 +15,22 @@ import (
 // another port, a cluster's three answers stay the same and only their indexes
 // move. A sweep finds such changes by looking at every service.
 
-// restFactor keeps sweeps to a quarter of the time, unless that would delay
-// the next by more than the refresh interval.
-const restFactor = 3
+const (
+	// restFactor keeps sweeps to a quarter of the time, unless that would delay
+	// the next by more than the refresh interval.
+	restFactor = 3
+	// The wait for the checks is bounded, because an instance that has none moves
+	// their index as it leaves, and wakes no query.
+	checksWait         = time.Millisecond
+	checksWaitPerCheck = 25 * time.Microsecond
+)
 
 type sweepState struct {
 	moved     chan struct{} // receives when latest has
 	answered  chan struct{} // receives when any of the three queries has
 	latest    uint64        // the highest index that may hide a change
 	explained uint64        // the highest index that came with a difference, or was swept
+	probed    uint64        // the index of the checks that was last waited for; only the sweep uses it
 }
 
 func (s *sweepState) request(index uint64) {
@@ -54,8 +61,11 @@ func (cl *cluster) awaitSweep() bool {
 		if due == nil {
 			due = time.After(cl.client.refresh)
 		}
-		if cl.unexplained() && (!cl.awaitChecks(due) || cl.unexplained()) {
-			return cl.ctx.Err() == nil
+		if !cl.unexplained() {
+			continue
+		}
+		if cl.awaitChecks(); cl.unexplained() {
+			return true
 		}
 	}
 }
@@ -66,27 +76,29 @@ func (cl *cluster) unexplained() bool {
 	return cl.sweep.latest > cl.sweep.explained
 }
 
-// awaitChecks waits for the checks to be up to date. They take longer to arrive
-// than the names, and usually explain the index. It is false if it gave up.
-func (cl *cluster) awaitChecks(deadline <-chan time.Time) bool {
+// awaitChecks waits for an answer about the checks, if one may be on its way.
+// It takes longer than one about the names, and usually explains the index.
+func (cl *cluster) awaitChecks() {
 	// This list has the index of all checks, and few of them.
 	probe := ask(cl.ctx, cl.client, &query{path: "/v1/health/state/warning", datacenter: cl.datacenter}, fetchSlice[struct{}], 0, 0)
-	for probe.err == nil {
+	if probe.err != nil || probe.index == cl.sweep.probed {
+		return
+	}
+	cl.sweep.probed = probe.index
+	for start := time.Now(); ; {
 		cl.mu.Lock()
 		caughtUp := cl.checks.index >= probe.index
+		patience := checksWait + checksWaitPerCheck*time.Duration(len(cl.checks.items))
 		cl.mu.Unlock()
 		if caughtUp {
-			return true
+			return
 		}
 		select {
 		case <-cl.sweep.answered:
-		case <-deadline:
-			return false
-		case <-cl.ctx.Done():
-			return false
+		case <-time.After(patience - time.Since(start)):
+			return
 		}
 	}
-	return false
 }
 
 // sweepOnce asks each node or each service, whichever are fewer.
