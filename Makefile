@@ -33,7 +33,7 @@ lint:
 	@.ci/install conda $(LINTER)
 	$(CHECK) go vet $(PACKAGES)
 	$(CHECK) golangci-lint run $(PACKAGES)
-	GOOS=darwin GOARCH=arm64 go build -pgo=off -buildvcs=false -o /dev/null ./cmd/edge
+	GOOS=darwin GOARCH=arm64 go build -pgo=off -buildvcs=false ./...
 
 # go test fuzzes one target at a time.
 fuzz:
