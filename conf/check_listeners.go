@@ -120,11 +120,12 @@ func (c *checker) checkServerTLS(t *ServerTLS) {
 
 func (c *checker) checkTCP(l *Listener, subject string) {
 	t := l.TCP
-	if c.given(&t.Service) {
+	switch {
+	case c.given(&t.Service):
 		c.wantService(&t.Service, subject, t.Service)
-	} else if !c.given(&t.SNI) && !c.Consul.Tags {
+	case !c.given(&t.SNI) && !c.Consul.Tags:
 		c.errorf(t, `"tcp" needs "service" or "sni", unless "consul.tags" is on`)
-	} else if (c.given(&t.Allow) || c.given(&t.Deny)) && c.Consul.Tags && l.Serves(c.Consul.TagListeners) {
+	case (c.given(&t.Allow) || c.given(&t.Deny)) && c.Consul.Tags && l.Serves(c.Consul.TagListeners):
 		c.errorf(t, `"allow" and "deny" would not cover the connections that a tag places: give "tcp" a "service", or put them in the tag`)
 	}
 	normal := make(map[string]string, len(t.SNI))

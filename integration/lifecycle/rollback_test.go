@@ -52,7 +52,7 @@ func TestParentServesOnAfterAChildThatFails(t *testing.T) {
 		"exit status 7":                      func() { r.script("exit 7") },
 		"segmentation fault":                 func() { r.script("ulimit -c 0; kill -SEGV $$") },
 		"address already in use": func() {
-			e.SetConfig(configOn(fmt.Sprintf(`[{address: "${HTTP}"}, {address: "${ADDR_new}"}, {address: %q}]`, backend.Addr), backend.Addr))
+			e.SetConfig(configOn(fmt.Sprintf(`[{address: "${HTTP}"}, {address: "${ADDR_new}"}, {address: %q}]`, harness.Echo(t, "occupant").Addr), backend.Addr))
 		},
 		"not ready within 200ms": func() {
 			e.SetConfig(config(backend.Addr, "upgrade: {start_timeout: 200ms}"))

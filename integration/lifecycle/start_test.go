@@ -72,7 +72,7 @@ func TestTakenAdminAddressIsAnErrorOnlyIfItWasAskedFor(t *testing.T) {
 func TestStartThatFailsLeavesNoPIDFileOrSocket(t *testing.T) {
 	t.Parallel()
 	backend, path := harness.Echo(t, "a"), filepath.Join(harness.TempDir(t), "s")
-	e := harness.New(t, configOn(fmt.Sprintf(`[{address: "unix:%s"}, {address: %q}]`, path, backend.Addr), backend.Addr))
+	e := harness.New(t, configOn(fmt.Sprintf(`[{address: "unix:%s"}, {address: %q}]`, path, harness.Echo(t, "occupant").Addr), backend.Addr))
 	wantFailure(t, e.Run("run"), "edge.yaml:1:", "address already in use")
 	for _, left := range []string{path, filepath.Join(e.StateDir, "edge.pid"), filepath.Join(e.StateDir, "control.sock")} {
 		if _, err := os.Stat(left); err == nil {
