@@ -97,7 +97,7 @@ func TestStopShowsWhatIsLeftAndReturnsAfterTheExit(t *testing.T) {
 			expectText(t, e.MustRun("status"), `\d+ +serving`, `\d+ +retired .*1 active`)
 
 			stop := startCommand(t, e, "stop")
-			stop.waitFor("1 retired process")
+			stop.waitFor("1 connection left, counting 1 retired process")
 			backend.open()
 			if resp := held.Response(http.MethodGet); resp.StatusCode != http.StatusOK {
 				t.Errorf("the request in flight got %s", resp.Status)

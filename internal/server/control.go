@@ -195,10 +195,17 @@ func (c controller) stopProgress() admin.Progress {
 	if v.phase == admin.PhaseServing || v.phase == admin.PhaseRetired {
 		return admin.Progress{}
 	}
-	text := fmt.Sprintf("%s: %s left", v.phase, counted(c.s.connections().Total(), "connection", "connections"))
-	if retired := len(c.s.elders.list()); retired > 0 && !v.replaced {
-		text += ", and " + counted(retired, "retired process", "retired processes")
+	left, where := c.s.connections().Total(), ""
+	if !v.replaced {
+		elders := c.s.elders.survey()
+		for _, elder := range elders {
+			left += elder.Connections.Total()
+		}
+		if len(elders) > 0 {
+			where = ", counting " + counted(len(elders), "retired process", "retired processes")
+		}
 	}
+	text := fmt.Sprintf("%s: %s left%s", v.phase, counted(left, "connection", "connections"), where)
 	return admin.Progress{Text: text, Deadline: v.deadline}
 }
 
