@@ -58,6 +58,26 @@ func (list Errors) Err() error {
 	return slices.CompactFunc(list, func(a, b *Error) bool { return a.Position == b.Position && a.Error() == b.Error() })
 }
 
+// Join is errors.Join for mistakes in a config: it lists them in the order of the file.
+func Join(errs ...error) error { return flatten(errs).Err() }
+
+func flatten(errs []error) (list Errors) {
+	for _, err := range errs {
+		switch err := err.(type) { //nolint:errorlint // a wrapped error keeps its wording
+		case nil:
+		case *Error:
+			list = append(list, err)
+		case Errors:
+			list = append(list, err...)
+		case interface{ Unwrap() []error }:
+			list = append(list, flatten(err.Unwrap())...)
+		default:
+			list = append(list, &Error{Err: err})
+		}
+	}
+	return list
+}
+
 // Position returns the place of a value in c, given by its address.
 func (c *Config) Position(field any) Position {
 	if p, ok := c.positions[field]; ok {

@@ -33,7 +33,7 @@ type plan struct {
 
 // Check reads every file that cfg names, as a start would. It binds and writes nothing.
 func Check(cfg *conf.Config) error {
-	return errors.Join(snapshot.Check(cfg), checkTLS(cfg), checkAccessLog(cfg))
+	return conf.Join(snapshot.Check(cfg), checkTLS(cfg), checkAccessLog(cfg))
 }
 
 // apply makes cfg the running config, or else changes nothing.
@@ -59,7 +59,7 @@ func (s *server) prepare(cfg *conf.Config) (*plan, error) {
 	if p.tls, tlsErr = s.certs.Prepare(tlsConfigs(cfg)); tlsErr != nil {
 		tlsErr = locateTLSError(cfg, tlsErr)
 	}
-	if err := errors.Join(routesErr, tlsErr); err != nil {
+	if err := conf.Join(routesErr, tlsErr); err != nil {
 		return p, err
 	}
 	return p, errors.Join(s.planListeners(p), s.planPages(p), s.planTracer(p))
