@@ -65,7 +65,10 @@ func TestPasswordFileIsFollowedAndABrokenOneOpensNothing(t *testing.T) {
 		if output := result.Stdout + result.Stderr; result.Code != 1 || !strings.Contains(output, "users:2:") {
 			t.Errorf("reload: %+v", result)
 		}
-		s.expect(200, "/admin", basic("bob", "new"))
+		harness.Eventually(t, "edge's own log to name the broken file", func() bool {
+			s.expect(200, "/admin", basic("bob", "new"))
+			return strings.Contains(s.Log(), `level=ERROR msg="htpasswd file not applied`)
+		})
 		s.expectRefusal(401, "/admin", basic("bob", "in the clear"))
 	}, harness.WithFile("users", htpasswd(t, "ann", "right")))
 }

@@ -21,6 +21,7 @@ package server
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"sync"
@@ -73,6 +74,8 @@ func Run(opts Options) error {
 	if err != nil {
 		return err
 	}
+	// Left alone, the default logger would block on a full pipe and ignore log.format.
+	slog.SetDefault(log.Logger)
 	s := newServer(opts, process, signals, log)
 	defer s.close()
 	if err := s.start(); err != nil {
