@@ -112,7 +112,11 @@ func (t *Tracker) drain(chosen func(*Conn) bool) {
 		defer ticker.Stop()
 		for left := true; left; {
 			<-ticker.C
-			left = sock.Uptime()-began < Grace // listeners may still be taking queued connections
+			elapsed := sock.Uptime() - began
+			left = elapsed < Grace // listeners may still be taking queued connections
+			if elapsed > 3*Grace {
+				ticker.Reset(Grace) // a dropped listener's tunnels may last for days
+			}
 			for _, c := range t.all() {
 				if chosen(c) {
 					left = true

@@ -78,6 +78,7 @@ func (x *Exchange) authenticate() (answered bool) {
 			for _, name := range auth.Forward.CopyHeaders {
 				x.Request.Fields.Remove(name)
 			}
+			x.upload.reserved = append(x.upload.reserved, auth.Forward.CopyHeaders...)
 		}
 	}
 	for _, auth := range auths {

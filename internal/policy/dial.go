@@ -19,6 +19,9 @@ const responseBuffer = 32 << 10
 
 // dial connects to the endpoint, with a PROXY header and TLS if it wants them.
 func (x *Exchange) dial(protocols ...string) (*sock.Stream, error) {
+	if x.wouldLoop() {
+		return nil, new(loop())
+	}
 	ctx := x.Context()
 	socket, err := dialSocket(ctx, x.endpoint)
 	if err != nil {
@@ -37,6 +40,15 @@ func (x *Exchange) dial(protocols ...string) (*sock.Stream, error) {
 		}
 	}
 	return stream, nil
+}
+
+// wouldLoop finds the slip of naming a listener as its own endpoint, which
+// would have one request take every descriptor. A request that the route has
+// changed may take another route the second time.
+func (x *Exchange) wouldLoop() bool {
+	changed := x.route != nil && (x.target != x.Request.Target || x.arm.Host != "" || x.arm.HostFromEndpoint ||
+		len(x.route.RequestHeaders.Set)+len(x.route.RequestHeaders.Add)+len(x.route.RequestHeaders.Remove) > 0)
+	return !changed && x.endpoint.Addr() == x.peer.Local().String()
 }
 
 func (x *Exchange) clientAddrPort() netip.AddrPort {

@@ -74,6 +74,13 @@ func noEndpoint(detail error) failure {
 	return blameless(http.StatusServiceUnavailable, "destination_unavailable", "the route has no usable endpoint", detail)
 }
 
+func loop() failure {
+	return failure{
+		status: http.StatusBadGateway, cause: "proxy_loop_detected", text: "the endpoint is the listener that the request came to",
+		outcome: upstream.Unreachable, retry: true,
+	}
+}
+
 func clientGone(detail error) failure {
 	return blameless(statusClientGone, "client_closed", "the client left", detail)
 }

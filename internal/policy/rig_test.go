@@ -64,6 +64,8 @@ type client struct {
 	head      string
 	upload    h1.Upload
 	onInterim func(status int)
+	// local is the address that it connected to.
+	local netip.AddrPort
 }
 
 func (c client) Interim(response *h1.Response) error {
@@ -86,7 +88,7 @@ func (c client) ask(engine *Engine) result {
 	var listener atomic.Pointer[Listener]
 	listener.Store(&Listener{Name: "test"})
 	addr := netip.MustParseAddrPort("192.0.2.1:1234")
-	peer := NewPeer(&listener, addr, func() netip.AddrPort { return addr })
+	peer := NewPeer(&listener, addr, func() netip.AddrPort { return c.local })
 	x := engine.Begin(&peer, c)
 	defer x.Finish(nil)
 	var body h1.Body

@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"io"
+	"slices"
 	"sync/atomic"
 
 	"edge/internal/h1"
@@ -28,6 +29,9 @@ type upload struct {
 	// kept is the start of the body, and unsent its part that a rewind has left to send.
 	kept, unsent []byte
 	keep         bool
+
+	// reserved names the fields that the client may not send as trailers either.
+	reserved []string
 
 	done        atomic.Bool
 	interrupted atomic.Bool
@@ -109,7 +113,16 @@ func (u *upload) failWith(f failure) error {
 }
 
 // Trailers implements h1.Body.
-func (u *upload) Trailers() h1.Fields { return u.source.Trailers() }
+func (u *upload) Trailers() h1.Fields {
+	if len(u.reserved) == 0 {
+		return u.source.Trailers()
+	}
+	trailers := slices.Clone(u.source.Trailers())
+	for _, name := range u.reserved {
+		trailers.Remove(name)
+	}
+	return trailers
+}
 
 // Interrupt implements h1.Upload.
 func (u *upload) Interrupt() {
