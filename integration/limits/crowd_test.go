@@ -15,7 +15,7 @@ import (
 	"edge/internal/traffic"
 )
 
-// The crowds do not run in parallel: in full, each takes most of a limit of 20,000 descriptors.
+// The crowds do not run in parallel, so that in full they stay within 20,000 descriptors.
 
 // expectOthersServed also checks the memory that each member of a crowd has added.
 func (s site) expectOthersServed(crowd int, before, boundEach int64) {
@@ -84,7 +84,8 @@ func TestCrowdThatNeverReadsHoldsUpNobody(t *testing.T) {
 
 	s := start(t, l.Addr().String(), "limits: {send_timeout: 10m}\ndefaults: {timeouts: {connect: 30s}}")
 	before := s.rss()
-	crowd := harness.Scale(200, 8500) // each takes two descriptors, in edge and here
+	// Each holds about 400 KiB in the kernel, and past tcp_mem every connection on the machine suffers.
+	crowd := harness.Scale(200, 2000)
 	for i := range crowd {
 		client, err := (&net.Dialer{Control: narrow}).Dial("tcp", s.Addr("HTTP"))
 		if err != nil {
