@@ -28,7 +28,7 @@ func main() {
 	o := options{sizes: []int{1, 1000, 5000}}
 	flag.StringVar(&o.edge, "edge", "", "the `binary` to measure (default: build ./cmd/edge)")
 	flag.IntVar(&o.trials, "trials", 15, "changes of each kind")
-	flag.DurationVar(&o.idle, "idle", 20*time.Second, "how long to watch an idle edge")
+	flag.DurationVar(&o.idle, "idle", 65*time.Second, "how long to watch an idle edge; under a minute misses its periodic queries")
 	flag.Func("services", "fleet `sizes`, with commas (default 1,1000,5000)", func(text string) error {
 		o.sizes = nil
 		for field := range strings.SplitSeq(text, ",") {

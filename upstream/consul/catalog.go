@@ -3,6 +3,7 @@ package consul
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 )
@@ -18,7 +19,7 @@ type catalog struct {
 
 	// mu also guards the entries, the cluster and the feeds. Subscribers are called with it held.
 	mu      sync.Mutex
-	entries map[string][]*entry // by service; one for each filter
+	entries map[string][]*entry // by service in lower case; one for each spelling and filter
 	count   int
 	feeds   map[*Feed]struct{}
 	cluster *cluster // nil while each entry has its own query
@@ -62,10 +63,14 @@ func newCatalog(c *Client, datacenter string) *catalog {
 	return &catalog{client: c, datacenter: datacenter, entries: map[string][]*entry{}, feeds: map[*Feed]struct{}{}}
 }
 
+// named returns the entries that list a service. Consul looks names up in any letter case.
+func (c *catalog) named(service string) []*entry { return c.entries[strings.ToLower(service)] }
+
 // subscribe has s notified of each change, and at once if there is an answer.
 func (c *catalog) subscribe(s *subscriber, service, filter string) {
-	if i := slices.IndexFunc(c.entries[service], func(e *entry) bool { return e.query.filter == filter }); i >= 0 {
-		s.entry = c.entries[service][i]
+	entries := c.named(service)
+	if i := slices.IndexFunc(entries, func(e *entry) bool { return e.service == service && e.query.filter == filter }); i >= 0 {
+		s.entry = entries[i]
 	} else {
 		s.entry = c.add(service, filter)
 	}
@@ -82,7 +87,7 @@ func (c *catalog) add(service, filter string) *entry {
 		subscribers: map[*subscriber]struct{}{},
 		listing:     Listing{Service: service},
 	}
-	c.entries[service] = append(c.entries[service], e)
+	c.entries[strings.ToLower(service)] = append(c.named(service), e)
 	c.count++
 	switch {
 	case c.cluster != nil:
@@ -108,9 +113,10 @@ func (c *catalog) unsubscribe(s *subscriber) {
 	}
 	c.client.outage.forget(&e.query)
 	// A copy, since a caller further up may be ranging over the list.
-	c.entries[e.service] = slices.DeleteFunc(slices.Clone(c.entries[e.service]), func(other *entry) bool { return other == e })
-	if len(c.entries[e.service]) == 0 {
-		delete(c.entries, e.service)
+	name := strings.ToLower(e.service)
+	c.entries[name] = slices.DeleteFunc(slices.Clone(c.entries[name]), func(other *entry) bool { return other == e })
+	if len(c.entries[name]) == 0 {
+		delete(c.entries, name)
 	}
 	c.count--
 	c.stopIfUnused()

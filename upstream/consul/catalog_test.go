@@ -92,6 +92,19 @@ func TestAHiddenChangeIsFoundBesideOneThatShows(t *testing.T) {
 	r.awaitServing(a1, a2)
 }
 
+func TestAServiceIsFollowedInAnyLetterCase(t *testing.T) {
+	inBothModes(t, func(t *testing.T, prepare func(*Client)) {
+		agent := consultest.Start(t)
+		agent.Register(web(a1))
+		c, _ := newClient(t, Config{Address: agent.Addr, Refresh: time.Second})
+		prepare(c)
+		r := follow(t, c.Catalog(Query{Service: "Web"}))
+		r.awaitServing(a1)
+		agent.Register(web(a2))
+		r.awaitServing(a1, a2)
+	})
+}
+
 func TestInstancesFollowTheirNodesAddress(t *testing.T) {
 	inBothModes(t, func(t *testing.T, prepare func(*Client)) {
 		agent := consultest.Start(t)

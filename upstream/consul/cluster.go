@@ -168,7 +168,7 @@ func (cl *cluster) nodesChanged(old map[string]uint64) bool {
 }
 
 func (cl *cluster) refetchService(service string) {
-	for _, e := range cl.entries[service] {
+	for _, e := range cl.named(service) {
 		cl.queue.push(e, urgent)
 	}
 }

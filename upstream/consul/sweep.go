@@ -2,9 +2,8 @@ package consul
 
 import (
 	"context"
-	"maps"
 	"slices"
-	"sync"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/consul/api"
@@ -101,22 +100,21 @@ func (cl *cluster) awaitChecks() {
 	}
 }
 
-// sweepOnce asks each node or each service, whichever are fewer.
+// sweepOnce asks about each node or each service, whichever are fewer.
 func (cl *cluster) sweepOnce() {
 	cl.mu.Lock()
 	cl.sweep.explained = max(cl.sweep.explained, cl.sweep.latest)
-	nodes := slices.Collect(maps.Keys(cl.nodes.items))
-	byNode := len(nodes) < cl.count
+	var residents map[string][]resident
+	if len(cl.nodes.items) < cl.count {
+		residents = cl.residents()
+	}
 	cl.mu.Unlock()
 
-	var found census
-	if byNode {
-		found = cl.takeCensus(nodes)
-	}
+	swept := residents != nil && cl.sweepNodes(residents) == nil
 	drained := make(chan struct{})
 	cl.whileLive(cl.ctx, func() {
-		for e := range cl.all {
-			if found == nil || cl.outdated(e, found[e.service]) {
+		if !swept {
+			for e := range cl.all {
 				cl.queue.push(e, routine)
 			}
 		}
@@ -129,40 +127,70 @@ func (cl *cluster) sweepOnce() {
 	}
 }
 
-// census holds the ModifyIndex of every instance, by service.
-type census map[string]map[place]uint64
+// resident is an instance that an entry has on some node.
+type resident struct {
+	entry     *entry
+	serviceID string
+}
 
-// takeCensus returns nil if any node could not be read.
-func (cl *cluster) takeCensus(nodes []string) census {
-	var mu sync.Mutex
-	found := census{}
+// residents lists what is believed to be on each node, and queues the entries
+// that a look at the nodes cannot vouch for.
+func (cl *cluster) residents() map[string][]resident {
+	residents := make(map[string][]resident, len(cl.nodes.items))
+	for node := range cl.nodes.items {
+		residents[node] = nil
+	}
+	// A fetch can see a check, such as maintenance, that came and went between two answers about the checks.
+	checkGone := func(key checkKey) bool { return cl.checks.items[key] == checkVersion{} }
+	for e := range cl.all {
+		if e.fetching || slices.ContainsFunc(e.failing, checkGone) {
+			cl.queue.push(e, routine)
+		}
+		for _, p := range e.places {
+			residents[p.node] = append(residents[p.node], resident{e, p.serviceID})
+		}
+	}
+	return residents
+}
+
+// sweepNodes has each service fetched as soon as a node disagrees with its last answer.
+func (cl *cluster) sweepNodes(residents map[string][]resident) error {
 	group, ctx := errgroup.WithContext(cl.ctx)
 	group.SetLimit(fetchers - 1)
-	for _, node := range nodes {
+	for node, believed := range residents {
 		group.Go(func() error {
-			services, err := cl.servicesOn(ctx, node)
-			mu.Lock()
-			defer mu.Unlock()
-			for _, s := range services {
-				if found[s.Service] == nil {
-					found[s.Service] = map[place]uint64{}
-				}
-				found[s.Service][place{node, s.ID}] = s.ModifyIndex
+			registered, err := cl.servicesOn(ctx, node)
+			if err == nil {
+				cl.whileLive(cl.ctx, func() { cl.compare(believed, registered) })
 			}
 			return err
 		})
 	}
-	if group.Wait() != nil {
-		return nil
+	return group.Wait()
+}
+
+func (cl *cluster) compare(believed []resident, registered map[string]nodeService) {
+	for _, r := range believed {
+		if !strings.EqualFold(registered[r.serviceID].Service, r.entry.service) {
+			cl.queue.push(r.entry, urgent)
+		}
 	}
-	return found
+	for _, s := range registered {
+		for _, e := range cl.named(s.Service) {
+			if s.ModifyIndex > e.index {
+				cl.queue.push(e, urgent)
+			}
+		}
+	}
+	cl.dispatch()
 }
 
 type nodeService struct {
-	ID, Service string
+	Service     string
 	ModifyIndex uint64
 }
 
+// servicesOn returns a node's instances by their IDs.
 func (cl *cluster) servicesOn(ctx context.Context, node string) (map[string]nodeService, error) {
 	var body struct{ Services map[string]nodeService }
 	err := cl.client.call(ctx, func(options *api.QueryOptions) error {
@@ -171,18 +199,4 @@ func (cl *cluster) servicesOn(ctx context.Context, node string) (map[string]node
 		return err
 	})
 	return body.Services, err
-}
-
-// outdated reports whether e's last answer disagrees with the registered instances.
-func (cl *cluster) outdated(e *entry, registered map[place]uint64) bool {
-	for _, index := range registered {
-		if index > e.index {
-			return true
-		}
-	}
-	instanceGone := func(p place) bool { return registered[p] == 0 }
-	// A fetch can see a check, such as maintenance, that came and went between two answers about the checks.
-	checkGone := func(key checkKey) bool { return cl.checks.items[key] == checkVersion{} }
-	// What a fetch under way will bring is not known yet.
-	return e.fetching || slices.ContainsFunc(e.places, instanceGone) || slices.ContainsFunc(e.failing, checkGone)
 }
