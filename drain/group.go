@@ -56,6 +56,11 @@ func (g *Group) Shed() int {
 // spares those that have done so for less than Grace.
 func (t *Tracker) Shed() int { return t.shed(func(*Conn) bool { return true }) }
 
+// ShedUnread is Shed among the connections whose client is not reading.
+func (t *Tracker) ShedUnread() int {
+	return t.shed(func(c *Conn) bool { return c.socket.BlockedSince() != 0 })
+}
+
 func (t *Tracker) shed(chosen func(*Conn) bool) (shed int) {
 	type candidate struct {
 		conn  *Conn

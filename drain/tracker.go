@@ -57,6 +57,9 @@ func NewTracker() *Tracker {
 	return t
 }
 
+// Len is the number of connections.
+func (t *Tracker) Len() int { return int(t.open.Load()) }
+
 // Counts are the numbers of connections in each state.
 type Counts struct{ New, Active, Idle, Tunnel int }
 

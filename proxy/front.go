@@ -28,6 +28,7 @@ type Front struct {
 	tracker *drain.Tracker
 	log     *slog.Logger
 	express express.Carrier
+	memory  memoryWatch
 
 	mu sync.Mutex
 	// listeners is keyed by the address that each is bound to.
@@ -38,6 +39,7 @@ type Front struct {
 func New(engine *policy.Engine, tracker *drain.Tracker, log *slog.Logger) *Front {
 	f := &Front{engine: engine, tracker: tracker, log: log, listeners: map[string]*Listener{}}
 	f.express = express.Carrier{Engine: engine, Log: log, ServeHTTP1: f.serveHTTP1, ServeHTTP2: f.serveHTTP2}
+	f.memory.tracker, f.memory.log, f.memory.scarce = tracker, log, sock.MemoryScarce
 	return f
 }
 

@@ -144,6 +144,7 @@ func (l *Listener) warnFull(why string) {
 }
 
 func (l *Listener) track(socket *sock.Conn) *inbound.Conn {
+	defer l.front.memory.ensure()
 	socket.SendTimeout = l.front.engine.Config().Limits.SendTimeout
 	return &inbound.Conn{
 		Stream:   sock.NewStream(socket, l.front.engine.Buffers(), sock.SmallBuffer),

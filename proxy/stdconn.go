@@ -39,6 +39,14 @@ func (c *stdConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
+func (c *stdConn) Write(p []byte) (int, error) {
+	n, err := c.Detached.Write(p)
+	if err != nil { // no response is left to linger for
+		_ = c.client.Stream.Socket().Close()
+	}
+	return n, err
+}
+
 func (c *stdConn) Close() error {
 	if !c.closed.Swap(true) {
 		c.client.Linger(c)

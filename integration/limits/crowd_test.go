@@ -18,7 +18,7 @@ import (
 // The crowds do not run in parallel, so that in full they stay within 20,000 descriptors.
 
 // expectOthersServed also checks the memory that each member of a crowd has added.
-func (s site) expectOthersServed(crowd int, before, boundEach int64) {
+func (s site) expectOthersServed(crowd, kept int, before, boundEach int64) {
 	s.t.Helper()
 	target := traffic.Target{Addr: s.Addr("HTTP")}
 	load := harness.StartLoad(s.t, traffic.Posts(target, 2, 0), traffic.NewConnections(target, 2))
@@ -26,7 +26,7 @@ func (s site) expectOthersServed(crowd int, before, boundEach int64) {
 		load.Progress()
 	}
 	load.Finish()
-	if held := s.Metric("edge_connections"); held < float64(crowd) {
+	if held := s.Metric("edge_connections"); held < float64(kept) {
 		s.t.Errorf("only %v of %d connections are still open", held, crowd)
 	}
 	each := (s.rss() - before) / int64(crowd)
@@ -48,7 +48,7 @@ func TestCrowdThatDripsItsHeadsHoldsUpNobody(t *testing.T) {
 			client.Send("x")
 		}
 	}
-	s.expectOthersServed(len(crowd), before, memoryBound(t, 32<<10, 256<<10))
+	s.expectOthersServed(len(crowd), len(crowd), before, memoryBound(t, 32<<10, 256<<10))
 	expectStatus(t, crowd[0].Exchange("\r\n\r\n"), http.StatusOK)
 }
 
@@ -84,8 +84,9 @@ func TestCrowdThatNeverReadsHoldsUpNobody(t *testing.T) {
 
 	s := start(t, l.Addr().String(), "limits: {send_timeout: 10m}\ndefaults: {timeouts: {connect: 30s}}")
 	before := s.rss()
-	// Each holds about 400 KiB in the kernel, and past tcp_mem every connection on the machine suffers.
-	crowd := harness.Scale(200, 2000)
+	// Each holds about 400 KiB in the kernel, so the full crowd is more than tcp_mem allows on most
+	// machines, and edge has to cut some.
+	crowd := harness.Scale(200, 10_000)
 	for i := range crowd {
 		client, err := (&net.Dialer{Control: narrow}).Dial("tcp", s.Addr("HTTP"))
 		if err != nil {
@@ -104,7 +105,7 @@ func TestCrowdThatNeverReadsHoldsUpNobody(t *testing.T) {
 		time.Sleep(300 * time.Millisecond)
 		return sent.Load() == last
 	})
-	s.expectOthersServed(crowd, before, memoryBound(t, 128<<10, 1<<20))
+	s.expectOthersServed(crowd, 200, before, memoryBound(t, 128<<10, 1<<20))
 }
 
 const fewDescriptors = 128

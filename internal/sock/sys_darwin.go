@@ -34,4 +34,7 @@ func accept(fd uintptr) (int, unix.Sockaddr, error) {
 	return accepted, peer, err
 }
 
+// MemoryScarce is not known on this system.
+func MemoryScarce() bool { return false }
+
 const tcpKeepIdle = unix.TCP_KEEPALIVE

@@ -1,6 +1,8 @@
 package sock
 
 import (
+	"os"
+	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -31,6 +33,19 @@ func hungUp(fd uintptr) bool {
 
 func accept(fd uintptr) (int, unix.Sockaddr, error) {
 	return unix.Accept4(int(fd), unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
+}
+
+// MemoryScarce reports whether the kernel is running out of memory for TCP
+// buffers (tcp_mem in tcp(7)), which harms every connection on the machine.
+func MemoryScarce() bool {
+	table, _ := os.ReadFile("/proc/net/protocols")
+	for line := range strings.Lines(string(table)) {
+		if strings.HasPrefix(line, "TCP ") {
+			columns := strings.Fields(line) // protocol, size, sockets, memory, press
+			return len(columns) > 4 && columns[4] == "yes"
+		}
+	}
+	return false
 }
 
 const tcpKeepIdle = unix.TCP_KEEPIDLE
