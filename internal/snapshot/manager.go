@@ -111,6 +111,10 @@ func (m *Manager) Commit(p *Plan, out Outputs) {
 		old = m.plan.consul
 		p.guards.inherit(m.plan.guards)
 	}
+	if old != nil && p.consul != nil && old != p.consul {
+		// The new client has seen neither a recent outage nor any heartbeat.
+		p.consul.Import(old.Export())
+	}
 	m.plan = p
 	m.useSaved()
 	m.useBeats()

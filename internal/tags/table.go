@@ -50,7 +50,8 @@ func NewTable() *Table {
 
 // Change is what an update did.
 type Change struct {
-	// Groups holds the service's groups, and without instances those that it no longer has.
+	// Groups holds the service's groups, and without instances those that are now
+	// kept empty. Others that have ended must serve until their route is replaced.
 	Groups []*Group
 	// Routes is set if more than the instances of groups has changed.
 	Routes bool
@@ -77,6 +78,7 @@ func (t *Table) Update(l consul.Listing, now time.Time) Change {
 		deregistered := slices.ContainsFunc(g.members, func(id string) bool { return !registered[id] })
 		if _, done := t.kept[g.Source]; !done && deregistered && t.routes[g.Source] == nil && t.KeepEmpty > 0 {
 			t.kept[g.Source] = kept{since: now, last: g.emptied()}
+			change.Groups = append(change.Groups, t.kept[g.Source].last)
 		}
 	}
 	return change
@@ -112,8 +114,7 @@ func (t *Table) replace(name string, next *service) (change Change, ended []*Gro
 			if delete(t.routes[g.Source], id); len(t.routes[g.Source]) == 0 {
 				delete(t.routes, g.Source)
 			}
-			change.Groups, change.Routes = append(change.Groups, g.emptied()), true
-			ended = append(ended, g)
+			change.Routes, ended = true, append(ended, g)
 		}
 	}
 	return change, ended
