@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
+	"edge/internal/freeport"
 	"edge/internal/testenv"
 )
 
@@ -36,6 +37,12 @@ func Start(t testing.TB, options ...Option) *Agent {
 func (a *Agent) Restart() {
 	a.t.Helper()
 	a.must(a.Relaunch())
+}
+
+// Join federates two agents that were started WithWAN.
+func (a *Agent) Join(other *Agent) {
+	a.t.Helper()
+	a.must(a.API.Agent().Join(freeport.Addr(other.wanPort), true))
 }
 
 // Instance is one instance of a service.

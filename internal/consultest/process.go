@@ -43,6 +43,8 @@ type Process struct {
 
 	dir        string
 	datacenter string
+	wan        bool
+	wanPort    int
 	ports      []*freeport.Reservation
 	cmd        *exec.Cmd
 	exited     chan struct{}
@@ -64,6 +66,11 @@ func WithTLS() Option {
 // WithDatacenter replaces the name "dc1".
 func WithDatacenter(name string) Option {
 	return func(p *Process) { p.datacenter = name }
+}
+
+// WithWAN lets the agent join those of other datacenters.
+func WithWAN() Option {
+	return func(p *Process) { p.wan = true }
 }
 
 // Launch starts an agent with its files in dir, and returns once it takes writes.
@@ -112,12 +119,15 @@ func (p *Process) Close() {
 }
 
 func (p *Process) setUp() error {
-	for range 3 {
+	for range 4 {
 		port, err := freeport.Reserve()
 		if err != nil {
 			return err
 		}
 		p.ports = append(p.ports, port)
+	}
+	if p.wanPort = -1; p.wan {
+		p.wanPort = p.ports[3].Port
 	}
 	if p.CAFile != "" {
 		if err := p.writeCertificate(); err != nil {
@@ -183,7 +193,7 @@ func (p *Process) connect(port int) (err error) {
 }
 
 func (p *Process) writeConfig(apiPort, serverPort, serfPort int) error {
-	ports := map[string]int{"http": apiPort, "server": serverPort, "serf_lan": serfPort, "serf_wan": -1, "dns": -1, "grpc": -1}
+	ports := map[string]int{"http": apiPort, "server": serverPort, "serf_lan": serfPort, "serf_wan": p.wanPort, "dns": -1, "grpc": -1}
 	config := map[string]any{
 		"node_name":            Node,
 		"datacenter":           p.datacenter,

@@ -54,10 +54,14 @@ func (o *outage) record(q *query, err error) {
 	if !wasFailing {
 		previous.since = now
 	}
-	o.failing[q], o.lastUpset = failure{previous.since, err}, now
+	o.failing[q] = failure{previous.since, err}
+	// A bad filter or a lost datacenter can fail for ever, and says nothing of other services.
+	if q.datacenter == "" && q.filter == "" {
+		o.lastUpset = now
+	}
 	if now.Sub(o.logged) >= outageLogInterval {
 		o.logged = now
-		o.log.Warn("a Consul query failed; its last answer stays in use", "query", q.path, "error", err)
+		o.log.Warn("a Consul query failed; trying on, with any endpoints that are known", "query", q.path, "error", err)
 	}
 }
 
