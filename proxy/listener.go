@@ -20,6 +20,7 @@ import (
 
 const (
 	defaultMaxConnections = 100_000
+	maxSpares             = 128
 	// fullPause is how long a listener that cannot accept waits before it looks again.
 	fullPause = 50 * time.Millisecond
 )
@@ -47,6 +48,10 @@ type Listener struct {
 	config atomic.Pointer[ListenerConfig]
 	facts  atomic.Pointer[policy.Listener]
 
+	// accepted goes to the spare goroutines.
+	accepted chan *inbound.Conn
+	spares   atomic.Int32
+
 	closing chan struct{}
 	stopped chan struct{} // nil until Start
 	// Each kind of trouble is logged now and then, however often it happens.
@@ -59,7 +64,7 @@ func (f *Front) Listen(socket syscall.Conn, config ListenerConfig) (*Listener, e
 	if err != nil {
 		return nil, err
 	}
-	l := &Listener{front: f, socket: own, conns: f.tracker.NewGroup(), closing: make(chan struct{})}
+	l := &Listener{front: f, socket: own, conns: f.tracker.NewGroup(), accepted: make(chan *inbound.Conn), closing: make(chan struct{})}
 	l.fullLog.Interval, l.clientLog.Interval = 10*time.Second, time.Second
 	l.Update(config)
 	f.mu.Lock()
@@ -87,17 +92,39 @@ func (l *Listener) Start() {
 
 func (l *Listener) acceptAll() {
 	defer close(l.stopped)
+	defer close(l.accepted)
 	for l.awaitRoom() {
 		socket, err := l.socket.Accept()
 		switch {
 		case err == nil:
-			go l.open(l.track(socket))
+			l.dispatch(l.track(socket))
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			return
 		default:
 			l.warnFull("cannot accept: " + err.Error())
 			l.pause()
 		}
+	}
+}
+
+// dispatch prefers a goroutine that has served before: growing a new one's stack
+// takes a tenth of the time of a connection that makes one request.
+func (l *Listener) dispatch(conn *inbound.Conn) {
+	select {
+	case l.accepted <- conn:
+	default:
+		go l.work(conn)
+	}
+}
+
+func (l *Listener) work(conn *inbound.Conn) {
+	for conn != nil {
+		l.open(conn)
+		conn = nil
+		if l.spares.Add(1) <= maxSpares {
+			conn = <-l.accepted
+		}
+		l.spares.Add(-1)
 	}
 }
 

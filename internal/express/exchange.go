@@ -79,7 +79,7 @@ func (s *session) respond(x *policy.Exchange, body h1.Body, mem *scratch) (ready
 	}
 
 	var err error
-	mem.out, err = h1.Relay(s.conn.Stream, response.AppendHead(mem.out[:0], chunked, connection), body, chunked)
+	mem.out, err = h1.Relay(s.conn.Stream, response.AppendHead(mem.out[:0], chunked, connection), body, chunked, clientDone)
 	s.idleSince = x.Finish(err)
 	switch {
 	case err != nil && endsWithClose: // RFC 9112 §8: only a reset shows that it is incomplete

@@ -105,7 +105,7 @@ func (s *session) awaitRequest() bool {
 		case wait <= 0:
 			s.conn.Close()
 			return false
-		case s.rested || s.state == drain.New && stream.Plain():
+		case s.rested:
 		case now-s.idleSince >= restAfter/2:
 			s.rested = true
 			go s.run()

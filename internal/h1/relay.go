@@ -18,8 +18,9 @@ type Splicer interface {
 
 // Relay writes out, which is usually a head, and then body. It gathers what is
 // at hand into one write, and holds nothing back while it waits for more. It
-// returns out's memory for reuse.
-func Relay(to *sock.Stream, out []byte, body Body, chunked bool) ([]byte, error) {
+// returns out's memory for reuse. last promises that the caller closes the
+// stream as soon as it can.
+func Relay(to *sock.Stream, out []byte, body Body, chunked, last bool) ([]byte, error) {
 	for {
 		piece, readErr := body.Next(len(out) == 0)
 		ended := readErr != nil && errors.Is(readErr, io.EOF)
@@ -33,7 +34,11 @@ func Relay(to *sock.Stream, out []byte, body Body, chunked bool) ([]byte, error)
 			out = appendLastChunk(out, body.Trailers())
 		}
 		if err == nil && len(out) > 0 && (readErr != nil || len(piece) == 0) {
-			_, err = to.Write(out)
+			if ended && last {
+				_, err = to.WriteLast(out)
+			} else {
+				_, err = to.Write(out)
+			}
 			out = out[:0]
 		}
 		switch {

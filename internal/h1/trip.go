@@ -125,7 +125,7 @@ func (t *Trip) beginUpload() {
 	go func() {
 		body := watchedUpload{Body: t.upload}
 		var err error
-		t.out, err = Relay(t.conn.Stream, t.out[:0], &body, t.request.Length == Unknown)
+		t.out, err = Relay(t.conn.Stream, t.out[:0], &body, t.request.Length == Unknown, false)
 		if body.failed {
 			// The endpoint must see the upload as cut short, and the reader must stop waiting.
 			t.conn.discard()

@@ -3,7 +3,6 @@ package sock
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"os"
 	"syscall"
 	"time"
@@ -125,7 +124,7 @@ func (l *Listener) take(listener uintptr) (*Conn, error) {
 			if fd >= l.crowdedFrom {
 				l.beWary()
 			}
-			return newAccepted(fd, addrPort(peer))
+			return NewConn(os.NewFile(uintptr(fd), "socket"), peer)
 		case wouldBlock(err):
 			return nil, ErrNoneQueued
 		case errors.Is(err, unix.EINTR), errors.Is(err, unix.ECONNABORTED):
@@ -136,10 +135,6 @@ func (l *Listener) take(listener uintptr) (*Conn, error) {
 			return nil, os.NewSyscallError("accept", err)
 		}
 	}
-}
-
-func newAccepted(fd int, peer netip.AddrPort) (*Conn, error) {
-	return NewConn(os.NewFile(uintptr(fd), "socket"), peer)
 }
 
 // HasQueued reports whether a connection is waiting to be accepted.

@@ -220,6 +220,12 @@ func (s *Stream) makeRoom() {
 
 func (s *Stream) Write(p []byte) (int, error) { return s.conn.Write(p) }
 
+// WriteLast is Write for a caller that closes at once afterwards. The kernel then sends the FIN with the data.
+func (s *Stream) WriteLast(p []byte) (int, error) {
+	s.socket.more = true
+	return s.conn.Write(p)
+}
+
 // WritePair writes first and then second, in as few packets as they fit in.
 func (s *Stream) WritePair(first, second []byte) error {
 	if len(first) > 0 {

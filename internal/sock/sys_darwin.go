@@ -2,6 +2,7 @@ package sock
 
 import (
 	"errors"
+	"net/netip"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -22,7 +23,7 @@ func hungUp(fd uintptr) bool {
 	return err == nil && polled[0].Revents&(unix.POLLHUP|unix.POLLERR) != 0
 }
 
-func accept(fd uintptr) (int, unix.Sockaddr, error) {
+func accept(fd uintptr) (int, netip.AddrPort, error) {
 	// Without accept4, a fork between these calls would leak the socket.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
@@ -31,7 +32,7 @@ func accept(fd uintptr) (int, unix.Sockaddr, error) {
 		unix.CloseOnExec(accepted)
 		_ = unix.SetNonblock(accepted, true)
 	}
-	return accepted, peer, err
+	return accepted, addrPort(peer), err
 }
 
 // MemoryScarce is not known on this system.

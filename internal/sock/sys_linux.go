@@ -1,6 +1,7 @@
 package sock
 
 import (
+	"net/netip"
 	"os"
 	"strings"
 	"unsafe"
@@ -31,8 +32,23 @@ func hungUp(fd uintptr) bool {
 	return err == nil && n > 0
 }
 
-func accept(fd uintptr) (int, unix.Sockaddr, error) {
-	return unix.Accept4(int(fd), unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
+// accept does without unix.Accept4, which makes a second system call to learn the protocol.
+func accept(listener uintptr) (int, netip.AddrPort, error) {
+	var peer unix.RawSockaddrAny
+	size := uint32(unix.SizeofSockaddrAny)
+	fd, _, errno := unix.RawSyscall6(unix.SYS_ACCEPT4, listener, uintptr(unsafe.Pointer(&peer)), uintptr(unsafe.Pointer(&size)),
+		unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0, 0)
+	if errno != 0 {
+		return 0, netip.AddrPort{}, errno
+	}
+	port := uint16(uint8(peer.Addr.Data[0]))<<8 | uint16(uint8(peer.Addr.Data[1]))
+	switch peer.Addr.Family {
+	case unix.AF_INET:
+		return int(fd), netip.AddrPortFrom(netip.AddrFrom4((*unix.RawSockaddrInet4)(unsafe.Pointer(&peer)).Addr), port), nil
+	case unix.AF_INET6:
+		return int(fd), netip.AddrPortFrom(netip.AddrFrom16((*unix.RawSockaddrInet6)(unsafe.Pointer(&peer)).Addr).Unmap(), port), nil
+	}
+	return int(fd), addrPort(nil), nil
 }
 
 // MemoryScarce reports whether the kernel is running out of memory for TCP
