@@ -6,13 +6,14 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
 const (
-	pipeSize = 1 << 20
+	pipeSize = 512 << 10
 	// maxPipes bounds the descriptors and kernel memory that slow readers can
 	// hold in pipes. Further transfers are copied.
 	maxPipes = 64
@@ -120,7 +121,7 @@ func (p *Pipe) flushStep(fd uintptr) bool {
 
 func splice(from, to uintptr, size int) (int, unix.Errno) {
 	for {
-		n, _, errno := unix.RawSyscall6(unix.SYS_SPLICE, from, 0, to, 0, uintptr(size), unix.SPLICE_F_MOVE|unix.SPLICE_F_NONBLOCK)
+		n, _, errno := syscall.RawSyscall6(unix.SYS_SPLICE, from, 0, to, 0, uintptr(size), unix.SPLICE_F_MOVE|unix.SPLICE_F_NONBLOCK)
 		if errno != unix.EINTR {
 			return int(n), errno
 		}
