@@ -23,7 +23,7 @@ import (
 	"edge/internal/sock"
 )
 
-// restAfter is the idle time after which a connection gives up its grown stack.
+// restAfter is the idle time after which even a busy connection gives up its grown stack.
 const restAfter = time.Second
 
 // prefaceHead is as much of HTTP/2's preface as looks like a head (RFC 9113 §3.4).
@@ -52,7 +52,9 @@ type session struct {
 	// state is New until the first request, and then Idle, since idleSince.
 	state     drain.State
 	idleSince time.Duration
-	rested    bool
+	// busy is set while requests follow each other closely, and rested once the
+	// wait has gone to a new goroutine, whose stack is small.
+	busy, rested bool
 }
 
 // Serve takes over conn. state is New, or Idle for one that has served requests in another process.
@@ -64,7 +66,8 @@ func (c *Carrier) Serve(conn *inbound.Conn, state drain.State) {
 
 func (s *session) run() {
 	defer s.containPanic()
-	for s.awaitRequest() && s.serveRequest() {
+	for waited := s.idleSince; s.awaitRequest() && s.serveRequest(); waited = s.idleSince {
+		s.busy = s.state == drain.Idle && s.idleSince-waited < restAfter/2
 		s.state, s.rested = drain.Idle, false
 		s.conn.Stream.Rest()
 	}
@@ -106,7 +109,7 @@ func (s *session) awaitRequest() bool {
 			s.conn.Close()
 			return false
 		case s.rested:
-		case now-s.idleSince >= restAfter/2:
+		case now-s.idleSince >= restAfter/2, s.state == drain.Idle && !s.busy:
 			s.rested = true
 			go s.run()
 			return false

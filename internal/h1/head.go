@@ -157,8 +157,7 @@ type hop struct {
 
 // take moves the framing and hop-by-hop fields (RFC 9110 §7.6.1) out of fields and into h.
 func (h *hop) take(fields Fields) (Fields, error) {
-	var options [maxConnectionTokens]string
-	named := options[:0]
+	named := make([]string, 0, 2)
 	kept := fields[:0]
 	for _, f := range fields {
 		switch f.Kind {
@@ -176,7 +175,7 @@ func (h *hop) take(fields Fields) (Fields, error) {
 					h.close = true
 				case Equal(option, "upgrade"):
 					h.upgrade = true
-				case len(named) == cap(named):
+				case len(named) == maxConnectionTokens:
 					return kept, errConnection
 				default:
 					named = append(named, option)

@@ -13,7 +13,7 @@ import (
 // A client that has gone is noticed by looking, first after firstLook of
 // silence and then less often, so that fast requests pay nothing for it.
 const (
-	firstLook   = 200 * time.Millisecond
+	firstLook   = 500 * time.Millisecond
 	longestLook = time.Second
 )
 
