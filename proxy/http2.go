@@ -67,12 +67,22 @@ func (f *Front) serveHTTP2(client *inbound.Conn) {
 }
 
 func (s *h2Session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	growStack(0)
 	s.running.Add(1)
 	defer func() {
 		s.lastWork.Store(int64(sock.Uptime()))
 		s.running.Add(-1)
 	}()
 	s.handler.ServeHTTP(w, r)
+}
+
+// growStack gives a stream's new goroutine the stack that it will need, while
+// there are few frames to copy. Growing it later takes a tenth of a request's time.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [5 << 10]byte
+	return frame[i]
 }
 
 func (s *h2Session) setState(state drain.State) {
