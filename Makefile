@@ -23,6 +23,8 @@ test: bin/edge-test
 	@: >bin/skipped
 	$(CHECK) EDGE_BIN='$(CURDIR)/bin/edge-test' EDGE_SKIP_LOG='$(CURDIR)/bin/skipped' \
 		go test -count=1 -vet=off -parallel=8 -timeout=$(if $(EDGE_LONG),60m,8m) $(TESTFLAGS) $(PACKAGES)
+	@# The race detector allocates, so this one runs without it.
+	go test -count=1 -vet=off -pgo=off -run=AllocatesNothing ./proxy
 	@if [ -s bin/skipped ]; then echo; echo "Skipped:"; sort bin/skipped; fi
 
 test-tools:

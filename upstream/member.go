@@ -19,9 +19,6 @@ const (
 	Leaving   State = "leaving"   // no longer listed by its source
 )
 
-// States lists every state.
-func States() []State { return []State{Starting, Ready, Unhealthy, Failed, Ejected, Drained, Leaving} }
-
 const (
 	warmSteps = 10
 	// overdueInterval is how often an endpoint past its start timeout looks

@@ -110,14 +110,6 @@ func (b *Backend) Connections() int64 { return b.connections.Load() }
 // Close cuts the listener and the connections.
 func (b *Backend) Close() { b.Server.Close() }
 
-// Shutdown stops listening and waits for the requests in flight.
-func (b *Backend) Shutdown() {
-	b.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
-	defer cancel()
-	check(b.t, b.Server.Shutdown(ctx))
-}
-
 // TCPEcho serves [traffic.EchoTCP] and returns its address.
 func TCPEcho(t testing.TB) string {
 	t.Helper()

@@ -6,7 +6,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"syscall"
 	"testing"
 	"time"
 
@@ -55,12 +54,6 @@ func (p *Process) Start() {
 	if _, err := stdout.Read(make([]byte, 1)); err != nil {
 		p.t.Fatalf("the backend did not start (does TestMain call harness.Main?): %v", err)
 	}
-}
-
-// Signal signals the process.
-func (p *Process) Signal(signal syscall.Signal) {
-	p.t.Helper()
-	check(p.t, p.cmd.Process.Signal(signal))
 }
 
 // Kill kills the process, if it runs, and waits for it.

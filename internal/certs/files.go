@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"edge/internal/filever"
+	"edge/internal/files"
 )
 
 // fileSet is an immutable view of one listener's certificate files.
@@ -24,7 +24,7 @@ type fileSet struct {
 // entry is the outcome of reading one version of a pair.
 type entry struct {
 	pair     Pair
-	versions [2]filever.Version
+	versions [2]files.Version
 	cert     *tls.Certificate // the last good one; nil if there has been none
 	err      error            // why this version is not in use
 }
@@ -73,7 +73,7 @@ func readFolder(folder string, known map[Pair]*entry) ([]*entry, error) {
 // out to be a lone CA or key, which is no error.
 func readEntry(pair Pair, old *entry, guessed bool) *entry {
 	// Versions are taken before the read, so a write during it shows next time.
-	e := &entry{pair: pair, versions: [2]filever.Version{filever.Of(pair.Cert), filever.Of(pair.Key)}}
+	e := &entry{pair: pair, versions: [2]files.Version{files.VersionOf(pair.Cert), files.VersionOf(pair.Key)}}
 	if old != nil && old.versions == e.versions {
 		return old
 	}

@@ -7,8 +7,8 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"io"
-	"os"
+
+	"edge/internal/files"
 )
 
 const maxFileSize = 4 << 20
@@ -65,17 +65,9 @@ func loadCAs(path string) (*x509.CertPool, []byte, error) {
 // readPEM refuses a damaged block, which encoding/pem would skip: a chain that
 // is only half written must not be served without its intermediates.
 func readPEM(path string) ([]byte, error) {
-	file, err := os.Open(path)
+	data, err := files.Read(path, maxFileSize)
 	if err != nil {
 		return nil, err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(data) > maxFileSize {
-		return nil, fmt.Errorf("%s is larger than %d MiB", path, maxFileSize>>20)
 	}
 	data = bytes.ReplaceAll(data, []byte("\ufeff"), nil) // files joined with cat may hold several
 

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"edge/internal/filever"
+	"edge/internal/files"
 )
 
 const (
@@ -48,12 +48,12 @@ type Basic struct {
 	epoch     time.Time
 	recheckAt atomic.Int64 // nanoseconds from the epoch
 	mu        sync.Mutex
-	seen      filever.Version
+	seen      files.Version
 }
 
 // LoadBasic reads an htpasswd file. Errors in it are joined, each as "PATH:LINE: ...".
 func LoadBasic(path string) (*Basic, error) {
-	version := filever.Of(path)
+	version := files.VersionOf(path)
 	users, err := readUsers(path)
 	if err != nil {
 		return nil, err
@@ -154,7 +154,7 @@ func (b *Basic) recheckDue() bool { return int64(time.Since(b.epoch)) >= b.reche
 
 // reloadIfChanged reports each bad version of the file once.
 func (b *Basic) reloadIfChanged() error {
-	version := filever.Of(b.path)
+	version := files.VersionOf(b.path)
 	if version == b.seen {
 		return nil
 	}

@@ -6,14 +6,14 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"regexp"
 	"strings"
 	"sync/atomic"
 	"unicode"
 
 	"github.com/tg123/go-htpasswd"
+
+	"edge/internal/files"
 )
 
 const (
@@ -54,17 +54,9 @@ type user struct {
 }
 
 func readUsers(path string) (*userTable, error) {
-	file, err := os.Open(path)
+	data, err := files.Read(path, maxFileSize)
 	if err != nil {
 		return nil, err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(data) > maxFileSize {
-		return nil, fmt.Errorf("%s is larger than %d MiB", path, maxFileSize>>20)
 	}
 
 	table := &userTable{byName: map[string]*user{}, decoyKey: sha256.Sum256(data)}

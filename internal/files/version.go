@@ -1,5 +1,5 @@
-// Package filever tells cheaply whether a file has changed.
-package filever
+// Package files reads the small files that a config names, and tells cheaply whether one has changed.
+package files
 
 import "golang.org/x/sys/unix"
 
@@ -12,8 +12,8 @@ type Version struct {
 	changed unix.Timespec
 }
 
-// Of returns the version of the file at path, following symlinks.
-func Of(path string) Version {
+// VersionOf returns the version of the file at path, following symlinks.
+func VersionOf(path string) Version {
 	var stat unix.Stat_t
 	if unix.Stat(path, &stat) != nil {
 		return Version{}
