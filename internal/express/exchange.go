@@ -14,6 +14,9 @@ import (
 	"edge/internal/tunnel"
 )
 
+// oneFlight is a body that TCP sends whole without waiting for an acknowledgement.
+const oneFlight = 8 << 10
+
 // scratch is the memory of one exchange, which an idle connection does not hold.
 type scratch struct {
 	upload upload
@@ -69,7 +72,6 @@ func (s *session) respond(x *policy.Exchange, body h1.Body, mem *scratch) (ready
 	endsWithClose := unsized && !chunked
 
 	// RFC 9112 §9.3: after a body that was not read, nobody knows where the next request begins.
-	clientDone := request.Close && x.UploadDone()
 	keep := !request.Close && x.UploadDone() && !endsWithClose && (s.conn.Tracked.Order() == drain.Serve || s.canMove())
 	connection := ""
 	if !keep {
@@ -77,9 +79,12 @@ func (s *session) respond(x *policy.Exchange, body h1.Body, mem *scratch) (ready
 	} else if request.Version == h1.HTTP10 {
 		connection = "keep-alive"
 	}
+	// A stray byte after the close would reset the connection, and drop what is still unsent.
+	small := response.Bodiless || (!unsized && response.Length <= oneFlight)
+	closeAtOnce := request.Close && x.UploadDone() && small
 
 	var err error
-	mem.out, err = h1.Relay(s.conn.Stream, response.AppendHead(mem.out[:0], chunked, connection), body, chunked, clientDone)
+	mem.out, err = h1.Relay(s.conn.Stream, response.AppendHead(mem.out[:0], chunked, connection), body, chunked, closeAtOnce)
 	s.idleSince = x.Finish(err)
 	switch {
 	case err != nil && endsWithClose: // RFC 9112 §8: only a reset shows that it is incomplete
@@ -89,8 +94,8 @@ func (s *session) respond(x *policy.Exchange, body h1.Body, mem *scratch) (ready
 		s.conn.Drop()
 	case keep:
 		return true
-	case clientDone && len(s.conn.Stream.Buffered()) == 0:
-		s.conn.Close()
+	case closeAtOnce:
+		s.conn.CloseUnlessSending()
 	default:
 		s.conn.Linger(s.conn.Stream.Detach())
 	}

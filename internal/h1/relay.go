@@ -18,8 +18,8 @@ type Splicer interface {
 
 // Relay writes out, which is usually a head, and then body. It gathers what is
 // at hand into one write, and holds nothing back while it waits for more. It
-// returns out's memory for reuse. last promises that the caller closes the
-// stream as soon as it can.
+// returns out's memory for reuse. last promises that the caller calls
+// CloseWrite as soon as it can.
 func Relay(to *sock.Stream, out []byte, body Body, chunked, last bool) ([]byte, error) {
 	for {
 		piece, readErr := body.Next(len(out) == 0)

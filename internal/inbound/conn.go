@@ -34,6 +34,17 @@ func (c *Conn) Close() {
 	c.Drop()
 }
 
+// CloseUnlessSending is Close, or Linger if the client has sent more after all.
+func (c *Conn) CloseUnlessSending() {
+	_ = c.Stream.CloseWrite() // sends what WriteLast has held back
+	_ = c.Stream.Poll()
+	if len(c.Stream.Buffered()) > 0 {
+		c.Linger(c.Stream.Detach())
+	} else {
+		c.Drop()
+	}
+}
+
 // Drop closes this process's copy of the socket, with no word to the client.
 func (c *Conn) Drop() { c.Tracked.Release() }
 

@@ -220,7 +220,8 @@ func (s *Stream) makeRoom() {
 
 func (s *Stream) Write(p []byte) (int, error) { return s.conn.Write(p) }
 
-// WriteLast is Write for a caller that closes at once afterwards. The kernel then sends the FIN with the data.
+// WriteLast holds p back until CloseWrite, so that the FIN goes in the same packet.
+// Close will not do in its place: with input unread, that drops p.
 func (s *Stream) WriteLast(p []byte) (int, error) {
 	s.socket.more = true
 	return s.conn.Write(p)
