@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"runtime/debug"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -137,8 +138,12 @@ func (e *stdExchange) sendHead(x *policy.Exchange) {
 	if response.Length != h1.Unknown {
 		header["Content-Length"] = []string{strconv.FormatInt(response.Length, 10)}
 	}
-	if e.r.ProtoMajor == 1 && (!x.UploadDone() || e.conn.client.Tracked.Order() != drain.Serve) {
+	if e.r.ProtoMajor == 1 && (x.Request.Close || !x.UploadDone() || e.conn.client.Tracked.Order() != drain.Serve) {
 		header["Connection"] = []string{"close"}
+	}
+	if x.Request.Version == h1.HTTP11 && response.Upgrade != "" {
+		header["Upgrade"] = []string{strings.Clone(response.Upgrade)}
+		header.Add("Connection", "Upgrade")
 	}
 	e.w.WriteHeader(response.Status)
 	// Or net/http would take a field of the head for the trailer of the same name.

@@ -26,9 +26,11 @@ func TestTargetGoesOnAsItCame(t *testing.T) {
 
 func TestOptionsForTheWholeServerIsAnsweredByEdge(t *testing.T) {
 	onBothCarriers(t, func(t *testing.T, express bool) {
-		o := newTap(t, express).play(t, script{request: request("OPTIONS", "*")})
-		if o.final().status() != http.StatusOK || len(o.Requests) > 0 || !o.Reusable {
-			t.Errorf("got %+v", o)
+		p := newTap(t, express)
+		for _, target := range []string{"*", "http://example.com"} {
+			if o := p.play(t, script{request: request("OPTIONS", target)}); o.final().status() != http.StatusOK || len(o.Requests) > 0 || !o.Reusable {
+				t.Errorf("%s led to %+v", target, o)
+			}
 		}
 	})
 }

@@ -100,6 +100,17 @@ func TestResponseThatIsCutShortNeverLooksComplete(t *testing.T) {
 	})
 }
 
+func TestResponseThatIsCutShortIsCountedAndLogged(t *testing.T) {
+	onBothCarriers(t, func(t *testing.T, express bool) {
+		p := newTap(t, express)
+		p.pass(t, script{request: get("/"), response: ok("Content-Length: 10") + "hello", hangUp: true})
+		p.edge.WaitLog("http_response_incomplete")
+		if got := p.edge.Metric("edge_requests_total"); got != 1 {
+			t.Errorf("%v requests were counted", got)
+		}
+	})
+}
+
 func TestCutShowsEvenWhereTheCloseEndsTheBody(t *testing.T) {
 	for name, c := range map[string]struct{ request, response string }{
 		"HTTP/1.0 client":     {head("GET / HTTP/1.0"), ok(chunked) + chunk("hello")},

@@ -88,6 +88,16 @@ func TestCompressionLeavesAloneWhatItMust(t *testing.T) {
 	})
 }
 
+func TestHeadPromisesNoLengthThatCompressionWouldChange(t *testing.T) {
+	eachCarrier(t, catchAll(harness.Serve(t, http.HandlerFunc(servePage)))+compression, func(t *testing.T, s *site) {
+		for accept, want := range map[string]int64{"gzip": -1, "identity": int64(len(page))} {
+			if resp := s.do(http.MethodHead, "/", nil, "Accept-Encoding: "+accept); resp.ContentLength != want {
+				t.Errorf("%s: got the length %d, want %d", accept, resp.ContentLength, want)
+			}
+		}
+	})
+}
+
 func TestCompressionNeverDelaysAStream(t *testing.T) {
 	// The backend sends a piece only once the client has read the one before.
 	proceed := make(chan struct{})

@@ -160,6 +160,18 @@ func (f *Fields) Remove(name string) {
 	*f = slices.DeleteFunc(*f, func(field Field) bool { return Alike(field.Name, name) })
 }
 
+// Without returns the fields that have none of the names. It leaves f as it is.
+func (f Fields) Without(names []string) Fields {
+	if len(f) == 0 || len(names) == 0 {
+		return f
+	}
+	rest := slices.Clone(f)
+	for _, name := range names {
+		rest.Remove(name)
+	}
+	return rest
+}
+
 // Set replaces a field.
 func (f *Fields) Set(name, value string) {
 	f.Remove(name)

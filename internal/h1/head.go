@@ -147,6 +147,7 @@ type hop struct {
 	framingErr error
 
 	close, keepAlive, upgrade bool
+	named                     []string
 	protocols                 string
 	keepAliveHint             string
 	hosts                     int
@@ -157,7 +158,6 @@ type hop struct {
 
 // take moves the framing and hop-by-hop fields (RFC 9110 §7.6.1) out of fields and into h.
 func (h *hop) take(fields Fields) (Fields, error) {
-	named := make([]string, 0, 2)
 	kept := fields[:0]
 	for _, f := range fields {
 		switch f.Kind {
@@ -175,10 +175,10 @@ func (h *hop) take(fields Fields) (Fields, error) {
 					h.close = true
 				case Equal(option, "upgrade"):
 					h.upgrade = true
-				case len(named) == maxConnectionTokens:
+				case len(h.named) == maxConnectionTokens:
 					return kept, errConnection
 				default:
-					named = append(named, option)
+					h.named = append(h.named, option)
 				}
 			}
 		case host:
@@ -197,7 +197,7 @@ func (h *hop) take(fields Fields) (Fields, error) {
 			kept = append(kept, f)
 		}
 	}
-	for _, name := range named {
+	for _, name := range h.named {
 		// What a trusted proxy says of the client is not the client's to take out.
 		kept = slices.DeleteFunc(kept, func(f Field) bool { return !f.Kind.NamesClient() && Equal(f.Name, name) })
 	}

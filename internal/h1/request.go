@@ -16,6 +16,8 @@ type Request struct {
 	Version Version
 	// Fields are the end-to-end ones, without Host and the framing.
 	Fields Fields
+	// HopByHop are the names that Connection listed, which no trailer may have either (RFC 9110 §7.6.1).
+	HopByHop []string
 
 	// Length is that of the body, or Unknown. Sized tells whether a length was given, even 0.
 	Length int64
@@ -41,7 +43,9 @@ var (
 )
 
 // Reset empties the request and keeps its memory.
-func (r *Request) Reset() { *r = Request{Fields: r.Fields[:0], text: r.text[:0]} }
+func (r *Request) Reset() {
+	*r = Request{Fields: r.Fields[:0], HopByHop: r.HopByHop[:0], text: r.text[:0]}
+}
 
 // Parse reads a head that HeadScanner has delimited. It keeps no part of head.
 func (r *Request) Parse(head []byte) error {
@@ -70,7 +74,7 @@ func (r *Request) Parse(head []byte) error {
 // they came, and fills in the rest. A carrier that has already taken out Host,
 // or found a body of Unknown length, sets Host or Length first.
 func (r *Request) Interpret() error {
-	var h hop
+	h := hop{named: r.HopByHop[:0]}
 	var err error
 	if r.Fields, err = h.take(r.Fields); err != nil {
 		return err
@@ -94,7 +98,7 @@ func (r *Request) Interpret() error {
 		return err
 	}
 
-	r.Close, r.AcceptsTrailers = h.closes(r.Version), h.acceptsTrailers
+	r.Close, r.AcceptsTrailers, r.HopByHop = h.closes(r.Version), h.acceptsTrailers, h.named
 	if h.expectation != "" && !Equal(h.expectation, "100-continue") {
 		return errExpectation
 	}
@@ -133,7 +137,11 @@ func (r *Request) interpretTarget() error {
 		return errTarget
 	}
 	// §3.2.2: the target's authority overrides Host.
-	if r.Host, r.Target = rest[:end], rest[end:]; !strings.HasPrefix(r.Target, "/") {
+	r.Host, r.Target = rest[:end], rest[end:]
+	switch {
+	case r.Target == "" && r.Method == http.MethodOptions: // §3.2.4
+		r.Target = "*"
+	case !strings.HasPrefix(r.Target, "/"):
 		r.Target = "/" + r.Target
 	}
 	return nil

@@ -16,11 +16,13 @@ type Response struct {
 	Reason string
 	// Fields are the end-to-end ones, without the framing.
 	Fields Fields
+	// HopByHop is as in Request.
+	HopByHop []string
 	// Length is that of the content, or Unknown.
 	Length int64
 	// Bodiless is set if no body follows, whatever Length says (RFC 9112 §6.3).
 	Bodiless bool
-	// Upgrade is the protocol that a 101 switches to.
+	// Upgrade is the protocol that a 101 switches to, or those that a 426 asks for.
 	Upgrade string
 
 	chunked bool
@@ -38,7 +40,9 @@ func Continue() *Response {
 }
 
 // Reset empties the response and keeps its memory.
-func (r *Response) Reset() { *r = Response{Fields: r.Fields[:0], text: r.text[:0]} }
+func (r *Response) Reset() {
+	*r = Response{Fields: r.Fields[:0], HopByHop: r.HopByHop[:0], text: r.text[:0]}
+}
 
 // Parse reads a head that HeadScanner has delimited, as the answer to a request
 // with the given method. It keeps no part of head.
@@ -66,12 +70,13 @@ func (r *Response) Parse(head []byte, method string) error {
 
 // Interpret checks a response whose Status and Fields are as they came, and fills in the rest.
 func (r *Response) Interpret(method string, version Version) error {
-	var h hop
+	h := hop{named: r.HopByHop[:0]}
 	var err error
 	if r.Fields, err = h.take(r.Fields); err != nil {
 		return err
 	}
-	r.Length, r.last, r.keepAliveHint = Unknown, h.closes(version), h.keepAliveHint
+	r.Length, r.HopByHop = Unknown, h.named
+	r.last, r.keepAliveHint = h.closes(version), h.keepAliveHint
 	contentless := r.Status < http.StatusOK || r.Status == http.StatusNoContent
 	r.Bodiless = contentless || r.Status == http.StatusNotModified || method == http.MethodHead
 	err = h.checkFraming(version)
@@ -86,7 +91,7 @@ func (r *Response) Interpret(method string, version Version) error {
 		r.chunked = h.chunked
 		r.last = r.last || !h.chunked
 	}
-	if r.Status == http.StatusSwitchingProtocols {
+	if r.Status == http.StatusSwitchingProtocols || (r.Status == http.StatusUpgradeRequired && !offersHTTP(h.protocols)) { // RFC 9110 §7.8
 		r.Upgrade = h.protocols
 	}
 	return nil

@@ -42,7 +42,7 @@ func chooseCoding(ours []string, accepted string) string {
 }
 
 func compressible(r *h1.Response) bool {
-	if r.Bodiless || r.Status == http.StatusPartialContent || (r.Length != h1.Unknown && r.Length < minCompressed) {
+	if r.Status < http.StatusOK || r.Status == http.StatusNoContent || r.Status == http.StatusPartialContent || (r.Length != h1.Unknown && r.Length < minCompressed) {
 		return false
 	}
 	for _, f := range r.Fields {
@@ -71,6 +71,10 @@ func (x *Exchange) startEncoding() bool {
 		r.Fields.Add("Vary", "Accept-Encoding")
 	}
 	if x.coding == "" {
+		return false
+	}
+	if r.Bodiless { // RFC 9110 §8.6: the length must be the one that a GET would have
+		r.Length = h1.Unknown
 		return false
 	}
 	if x.encoding = x.engine.encoders.get(x.coding); x.encoding == nil {

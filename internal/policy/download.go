@@ -30,7 +30,7 @@ func (d *download) Next(wait bool) ([]byte, error) {
 	switch {
 	case err == nil:
 	case errors.Is(err, io.EOF):
-		d.trailers = d.source.Trailers()
+		d.trailers = d.source.Trailers().Without(d.exchange.Response.HopByHop)
 	default:
 		err = d.broken(err)
 	}

@@ -2,8 +2,10 @@ package policy
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/netip"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -104,6 +106,7 @@ func (x *Exchange) begin(peer *Peer, carrier Carrier) {
 // request's, or nil if it has none.
 func (x *Exchange) Respond(body h1.Upload) h1.Body {
 	x.upload.open(body, x.Request.Length)
+	x.upload.reserved = x.Request.HopByHop
 	if x.config.Tracer != nil {
 		x.startSpan()
 	}
@@ -159,7 +162,29 @@ func (x *Exchange) dispatch() (answered bool) {
 	if err := x.editPath(); err != nil {
 		return x.fail(badRequest(err))
 	}
-	return x.arm.Redirect != nil && x.redirect()
+	if x.arm.Redirect != nil {
+		return x.redirect()
+	}
+	return (x.Request.Method == http.MethodOptions || x.Request.Method == http.MethodTrace) && x.countHop()
+}
+
+// countHop takes one off Max-Forwards, or answers if none is left (RFC 9110 §7.6.2).
+func (x *Exchange) countHop() (answered bool) {
+	value := x.Request.Fields.Get("Max-Forwards")
+	if value == "" {
+		return false
+	}
+	left, err := strconv.ParseUint(value, 10, 32) // too large a number gives the largest
+	switch {
+	case errors.Is(err, strconv.ErrSyntax):
+		return false
+	case left > 0:
+		x.Request.Fields.Set("Max-Forwards", strconv.FormatUint(left-1, 10))
+		return false
+	case x.Request.Method == http.MethodTrace:
+		return x.fail(blameless(http.StatusNotImplemented, "http_request_error", "edge does not answer TRACE itself", nil))
+	}
+	return x.reply(http.StatusOK, "")
 }
 
 // Abandoned reports that the client left before there was a response, so that there is none to send.

@@ -3,7 +3,6 @@ package policy
 import (
 	"errors"
 	"io"
-	"slices"
 	"sync/atomic"
 
 	"edge/internal/h1"
@@ -113,16 +112,7 @@ func (u *upload) failWith(f failure) error {
 }
 
 // Trailers implements h1.Body.
-func (u *upload) Trailers() h1.Fields {
-	if len(u.reserved) == 0 {
-		return u.source.Trailers()
-	}
-	trailers := slices.Clone(u.source.Trailers())
-	for _, name := range u.reserved {
-		trailers.Remove(name)
-	}
-	return trailers
-}
+func (u *upload) Trailers() h1.Fields { return u.source.Trailers().Without(u.reserved) }
 
 // Interrupt implements h1.Upload.
 func (u *upload) Interrupt() {
