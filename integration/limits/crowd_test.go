@@ -4,6 +4,8 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"os"
+	"os/exec"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -110,8 +112,8 @@ func TestCrowdThatNeverReadsHoldsUpNobody(t *testing.T) {
 
 const fewDescriptors = 128
 
-func startWithFewDescriptors(t *testing.T, endpoint string) site {
-	return start(t, endpoint, "", harness.WithWrapper("sh", "-c", `ulimit -n "$0" && exec "$@"`, strconv.Itoa(fewDescriptors)))
+func startWithFewDescriptors(t *testing.T, endpoint, carrier string) site {
+	return start(t, endpoint, carrier, harness.WithWrapper("sh", "-c", `ulimit -n "$0" && exec "$@"`, strconv.Itoa(fewDescriptors)))
 }
 
 // expectNoSpinning measures CPU time, which a busy machine can only make smaller.
@@ -129,41 +131,84 @@ func (s site) expectNoSpinning() {
 }
 
 func TestSilentClientsCannotUseUpTheDescriptors(t *testing.T) {
-	t.Parallel()
-	s := startWithFewDescriptors(t, harness.Echo(t, "app").Addr)
-	for i := range 2 * fewDescriptors {
-		if client := s.dial(); i%2 == 0 {
-			client.Send(halfAHead)
+	onBothCarriers(t, func(t *testing.T, carrier string) {
+		s := startWithFewDescriptors(t, harness.Echo(t, "app").Addr, carrier)
+		for i := range 2 * fewDescriptors {
+			if client := s.dial(); i%2 == 0 {
+				client.Send(halfAHead)
+			}
 		}
-	}
-	s.expectNoSpinning()
-	expectServed(t, s.dial())
+		s.expectNoSpinning()
+		expectServed(t, s.dial())
+	})
 }
 
 func TestRunningOutOfDescriptorsIsSurvived(t *testing.T) {
-	t.Parallel()
-	held, release := context.WithCancel(t.Context())
-	defer release()
-	s := startWithFewDescriptors(t, harness.Serve(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-held.Done() })).Addr)
-	crowd := make([]*harness.Conn, 2*fewDescriptors)
-	for i := range crowd {
-		crowd[i] = s.dial()
-		crowd[i].Send("GET / HTTP/1.0\r\n\r\n")
-	}
-	s.expectNoSpinning()
-	release()
-	served := 0
-	for _, client := range crowd {
-		resp := client.Response("GET")
-		if client.Close(); resp.StatusCode == http.StatusOK {
-			served++
-		} else {
-			expectStatus(t, resp, http.StatusServiceUnavailable)
+	onBothCarriers(t, func(t *testing.T, carrier string) {
+		held, release := context.WithCancel(t.Context())
+		defer release()
+		s := startWithFewDescriptors(t, harness.Serve(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-held.Done() })).Addr, carrier)
+		crowd := make([]*harness.Conn, 2*fewDescriptors)
+		for i := range crowd {
+			crowd[i] = s.dial()
+			crowd[i].Send("GET / HTTP/1.0\r\n\r\n")
 		}
-	}
-	if t.Logf("%d of %d were served", served, len(crowd)); served == 0 {
-		t.Fail()
-	}
-	expectServed(t, s.dial())
-	s.Reload()
+		s.expectNoSpinning()
+		release()
+		served := 0
+		for _, client := range crowd {
+			resp := client.Response("GET")
+			if client.Close(); resp.StatusCode == http.StatusOK {
+				served++
+			} else {
+				expectStatus(t, resp, http.StatusServiceUnavailable)
+			}
+		}
+		if t.Logf("%d of %d were served", served, len(crowd)); served == 0 {
+			t.Fail()
+		}
+		expectServed(t, s.dial())
+		s.Reload()
+	})
+}
+
+func TestSlowClientsHoldUpNobodyOnEitherCarrier(t *testing.T) {
+	onBothCarriers(t, func(t *testing.T, carrier string) {
+		echo, block := traffic.Handler("app"), make([]byte, 32<<10)
+		s := start(t, harness.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path != "/endless" {
+				echo.ServeHTTP(w, r)
+				return
+			}
+			for err := error(nil); err == nil; _, err = w.Write(block) {
+			}
+		})).Addr, carrier+"limits: {head_timeout: 10m, send_timeout: 10m}")
+		for range 8 {
+			s.dial().Send(halfAHead)
+			deaf := s.dial()
+			deaf.Send(strings.Replace(get, "/", "/endless", 1))
+			deaf.ReadHead()
+			expectServed(t, s.dial())
+		}
+	})
+}
+
+func TestBlockedLogHoldsUpNobodyOnEitherCarrier(t *testing.T) {
+	onBothCarriers(t, func(t *testing.T, carrier string) {
+		unread, pipe, err := os.Pipe()
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer unread.Close()
+		defer pipe.Close()
+		s := start(t, harness.Echo(t, "app").Addr, carrier+"access_log: {to: stdout}", harness.WithCmd(func(cmd *exec.Cmd) { cmd.Stdout = pipe }))
+		client, long := s.dial(), strings.Replace(get, "/", "/"+strings.Repeat("a", 1500), 1)
+		harness.Eventually(t, "dropped lines", func() bool {
+			for range 200 {
+				expectStatus(t, client.Exchange(long), http.StatusOK)
+			}
+			return s.Metric("edge_log_dropped_lines_total", "log=access") > 0
+		})
+		expectServed(t, s.dial())
+	})
 }
