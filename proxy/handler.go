@@ -124,7 +124,8 @@ func (e *stdExchange) send(x *policy.Exchange, body h1.Body) error {
 			body.Trailers().CopyTo(e.w.Header(), http.TrailerPrefix)
 			return nil
 		}
-		if unflushed = !flush; readErr != nil {
+		unflushed = !flush
+		if readErr != nil {
 			return readErr
 		}
 	}
@@ -154,7 +155,8 @@ func (e *stdExchange) sendHead(x *policy.Exchange) {
 const bufferedByServer = 2 << 10
 
 func (e *stdExchange) write(piece []byte, flush bool) (err error) {
-	if e.written += len(piece); e.r.ProtoMajor == 2 && (flush || e.written > bufferedByServer) {
+	e.written += len(piece)
+	if e.r.ProtoMajor == 2 && (flush || e.written > bufferedByServer) {
 		defer e.watchStall().Stop()
 	}
 	if len(piece) > 0 {

@@ -117,6 +117,7 @@ func (l *Listener) dispatch(conn *inbound.Conn) {
 	}
 }
 
+// work serves conn, and then waits as a spare for another, unless there are enough spares or the listener closes.
 func (l *Listener) work(conn *inbound.Conn) {
 	for conn != nil {
 		l.open(conn)
@@ -193,9 +194,10 @@ func (l *Listener) Close(takeQueued bool) {
 	// Under a flood the queue is never empty, so the time is bounded.
 	for until := time.Now().Add(drain.Grace); takeQueued && time.Now().Before(until); {
 		socket, err := l.socket.AcceptQueued()
-		if takeQueued = err == nil; takeQueued {
-			go l.open(l.track(socket))
+		if err != nil {
+			break
 		}
+		go l.open(l.track(socket))
 	}
 	_ = l.socket.Close()
 	l.conns.Close()

@@ -38,7 +38,8 @@ func (w *memoryWatch) run() {
 	warning := rate.Sometimes{Interval: 10 * time.Second}
 	for wait := watchInterval; w.tracker.Len() >= watchFrom; {
 		time.Sleep(wait)
-		if wait = watchInterval; w.scarce() && w.tracker.ShedUnread() > 0 {
+		wait = watchInterval
+		if w.scarce() && w.tracker.ShedUnread() > 0 {
 			wait = shedInterval
 			warning.Do(func() { w.log.Warn("the kernel is short of TCP memory: cutting clients that do not read") })
 		}

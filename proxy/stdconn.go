@@ -78,7 +78,8 @@ type oneConn struct{ next net.Conn }
 
 func (l *oneConn) Accept() (net.Conn, error) {
 	conn := l.next
-	if l.next = nil; conn == nil {
+	l.next = nil
+	if conn == nil {
 		return nil, net.ErrClosed
 	}
 	return conn, nil

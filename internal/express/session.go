@@ -104,21 +104,24 @@ func (s *session) awaitRequest() bool {
 		if s.state == drain.New {
 			wait = s.idleSince + limits.HeadTimeout - now
 		}
-		switch {
-		case wait <= 0:
+		if wait <= 0 {
 			s.conn.Close()
 			return false
-		case s.rested:
-		case now-s.idleSince >= restAfter/2, s.state == drain.Idle && !s.busy:
-			s.rested = true
-			go s.run()
-			return false
-		default:
+		}
+		if !s.rested {
+			// Fill may return after half of its wait.
+			if now-s.idleSince >= restAfter/2 || (s.state == drain.Idle && !s.busy) {
+				s.rested = true
+				go s.run()
+				return false
+			}
 			wait = min(wait, restAfter)
 		}
-		if err := stream.Fill(now, wait); err == nil && s.begun() {
+		err := stream.Fill(now, wait)
+		if err == nil && s.begun() {
 			return true
-		} else if err != nil && !errors.Is(err, sock.ErrQuiet) {
+		}
+		if err != nil && !errors.Is(err, sock.ErrQuiet) {
 			s.conn.Drop()
 			return false
 		}

@@ -87,7 +87,8 @@ func (r *Reader) take() (piece []byte, err error) {
 	used := len(piece)
 	switch {
 	case r.chunked:
-		if piece, used, err = r.chunks.decode(piece); r.chunks.state == atEnd {
+		piece, used, err = r.chunks.decode(piece)
+		if r.chunks.state == atEnd {
 			r.left = 0
 		}
 	case r.left != Unknown:

@@ -48,7 +48,8 @@ func (d *chunkDecoder) decode(input []byte) (data []byte, used int, err error) {
 			if data == nil {
 				n = int(min(d.left, int64(len(rest))))
 				data = rest[:n]
-				if d.left -= int64(n); d.left == 0 {
+				d.left -= int64(n)
+				if d.left == 0 {
 					d.state = atDataEnd
 				}
 			}
@@ -83,7 +84,8 @@ func (d *chunkDecoder) readSize(input []byte) (int, error) {
 	if err != nil || textLength(extensions) < len(extensions) {
 		return 0, errChunkSize
 	}
-	if d.left, d.state = int64(left), inData; left == 0 {
+	d.left, d.state = int64(left), inData
+	if left == 0 {
 		d.state = atTrailers
 	}
 	return lf + 1, nil

@@ -66,13 +66,14 @@ func kindOfAlike(name string) Kind {
 	if name == "" {
 		return Other
 	}
+	// Other is 0 and at most one name matches, so "|" gives the match.
 	pick := func(known string, kind Kind) Kind {
 		if Alike(name, known) {
 			return kind
 		}
 		return Other
 	}
-	switch name[0] | 0x20 {
+	switch name[0] | 0x20 { // in lower case
 	case 'c':
 		return pick("connection", connection) | pick("content-length", contentLength) | pick("content-type", ContentType) |
 			pick("client-cert", Forwarding) | pick("client-cert-chain", Forwarding)
@@ -118,7 +119,8 @@ func alike(a, b string) bool {
 
 var folded = func() (table [256]byte) {
 	for c := range table {
-		switch table[c] = byte(c); {
+		table[c] = byte(c)
+		switch {
 		case 'A' <= c && c <= 'Z':
 			table[c] += 'a' - 'A'
 		case c == '_':

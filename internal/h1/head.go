@@ -101,6 +101,7 @@ func textLength(s string) int {
 		b := s[i : i+8]
 		word := uint64(b[0]) | uint64(b[1])<<8 | uint64(b[2])<<16 | uint64(b[3])<<24 |
 			uint64(b[4])<<32 | uint64(b[5])<<40 | uint64(b[6])<<48 | uint64(b[7])<<56
+		// A byte below ' ', or one that is 0x7f, borrows and so gains a high bit.
 		if ((word-' '*ones)|((word^0x7f*ones)-ones))&^word&highs != 0 {
 			break
 		}
@@ -168,7 +169,8 @@ func (h *hop) take(fields Fields) (Fields, error) {
 		case connection:
 			for list := f.Value; list != ""; {
 				var option string
-				switch option, list = NextElement(list); {
+				option, list = NextElement(list)
+				switch {
 				case Equal(option, "keep-alive"):
 					h.keepAlive = true
 				case Equal(option, "close"):

@@ -69,7 +69,8 @@ func writeLarge(to *sock.Stream, out, piece []byte, chunked bool) ([]byte, error
 		out = appendChunkSize(out, len(piece))
 	}
 	err := to.WritePair(out, piece)
-	if out = out[:0]; chunked {
+	out = out[:0]
+	if chunked {
 		out = append(out, "\r\n"...)
 	}
 	return out, err

@@ -72,7 +72,8 @@ func (t *Trip) Prepare(request *Request, target, host string, body Upload) error
 	head := len(t.out)
 	var whole bool
 	var err error
-	if t.out, whole, err = appendReady(t.out, body, request.Length == Unknown); !whole {
+	t.out, whole, err = appendReady(t.out, body, request.Length == Unknown)
+	if !whole {
 		t.upload = body
 	}
 	t.awaitingContinue = request.Continue && len(t.out) == head

@@ -131,7 +131,8 @@ func unreachable(err connectError) failure {
 
 func tooSlow(answered bool) *failure {
 	f := &failure{status: http.StatusGatewayTimeout, outcome: upstream.Broken}
-	if f.cause, f.text = "http_response_timeout", "the endpoint took too long to answer"; answered {
+	f.cause, f.text = "http_response_timeout", "the endpoint took too long to answer"
+	if answered {
 		f.cause, f.text = "connection_read_timeout", "the endpoint fell silent within its response"
 	}
 	return f

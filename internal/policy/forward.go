@@ -103,7 +103,8 @@ func (x *Exchange) sendHTTP1(pool *h1.Pool) error {
 		if err == nil {
 			return nil
 		}
-		if prepared = errors.Is(err, sock.ErrStale); prepared {
+		prepared = errors.Is(err, sock.ErrStale) // nothing was sent, so the trip still holds the request
+		if prepared {
 			continue
 		}
 		// A close that crossed the request on the wire says nothing against the

@@ -57,7 +57,8 @@ func (q *h2Interims) send() {
 // end waits until those that have come are sent, and takes no more.
 func (q *h2Interims) end() error {
 	q.mu.Lock()
-	if q.ended = true; q.queue != nil {
+	q.ended = true
+	if q.queue != nil {
 		close(q.queue)
 	}
 	q.mu.Unlock()

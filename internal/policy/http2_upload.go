@@ -72,7 +72,8 @@ func (u *h2Upload) Read(p []byte) (int, error) {
 func (u *h2Upload) Close() error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.closed = true; !u.reading {
+	u.closed = true
+	if !u.reading {
 		return nil
 	}
 	grace := resendGrace

@@ -38,7 +38,8 @@ func (x *Exchange) link(stream *sock.Stream) *Link {
 
 func (l *Link) follow(endpoint *upstream.Endpoint) {
 	settings := endpoint.Settings()
-	if l.Idle, l.Ended = settings.Timeouts.Idle, context.Background(); settings.CloseTunnels {
+	l.Idle, l.Ended = settings.Timeouts.Idle, context.Background()
+	if settings.CloseTunnels {
 		l.Ended = endpoint.Left()
 	}
 }

@@ -77,7 +77,8 @@ func (x *Exchange) followChain(name string, addressIn func(element string) strin
 			comma := strings.LastIndexByte(list, ',')
 			element := list[comma+1:]
 			list = list[:max(comma, 0)]
-			if x.client, found = parseAddress(addressIn(element)), true; !x.config.TrustedProxies.Contains(x.client) {
+			x.client, found = parseAddress(addressIn(element)), true
+			if !x.config.TrustedProxies.Contains(x.client) {
 				return true
 			}
 		}

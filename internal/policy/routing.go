@@ -15,7 +15,8 @@ func (x *Exchange) locate() (err error) {
 		return err
 	}
 	if x.port == 0 {
-		if x.port = 80; x.secure {
+		x.port = 80
+		if x.secure {
 			x.port = 443
 		}
 	}
@@ -57,11 +58,13 @@ func (d *destinations) pick() *armEntry {
 	return d.draw(false)
 }
 
+// draw picks by weight in one pass: each arm replaces the choice with its share of the total so far.
 func (d *destinations) draw(usableOnly bool) (chosen *armEntry) {
 	var total float64
 	for i := range d.arms {
 		if weight := d.arms[i].weight(usableOnly); weight > 0 {
-			if total += weight; rand.Float64()*total < weight {
+			total += weight
+			if rand.Float64()*total < weight {
 				chosen = &d.arms[i]
 			}
 		}

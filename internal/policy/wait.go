@@ -29,7 +29,8 @@ func (c *caller) Wait(silence time.Duration) (time.Duration, error) {
 	case answered:
 		limit = x.timeouts.Idle
 	case x.upload.waiting.Load():
-		if limit, clientsTurn = x.config.Limits.BodyTimeout, true; x.grpc {
+		limit, clientsTurn = x.config.Limits.BodyTimeout, true
+		if x.grpc {
 			limit = x.timeouts.Idle // a stream may rest for long before its first answer
 		}
 	}

@@ -102,7 +102,8 @@ func HostMatches(pattern, host string) bool {
 	host, ok := strings.CutPrefix(host, head)
 	for ok {
 		var part string
-		if part, rest, wild = strings.Cut(rest, "*"); !wild {
+		part, rest, wild = strings.Cut(rest, "*")
+		if !wild {
 			return strings.HasSuffix(host, part)
 		}
 		_, host, ok = strings.Cut(host, part)

@@ -134,7 +134,8 @@ func AppendFolded(out []byte, normal string) []byte {
 	for _, r := range normal {
 		switch {
 		case r == '/' || r == '\\':
-			if inParameter = false; len(out) == start || out[len(out)-1] != '/' {
+			inParameter = false
+			if len(out) == start || out[len(out)-1] != '/' {
 				out = append(out, '/')
 			}
 		case inParameter || r == ';':

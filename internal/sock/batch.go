@@ -44,7 +44,8 @@ func (b *Batcher) Write(p []byte) (int, error) {
 		n := copy(b.pending.bytes[b.size:], p[written:])
 		b.size += n
 		b.changed.Broadcast()
-		if written += n; written == len(p) {
+		written += n
+		if written == len(p) {
 			return written, nil
 		}
 	}

@@ -161,7 +161,8 @@ func (s *Stream) step(fd uintptr) (done bool) {
 		return false
 	}
 	// A peer that refused the request may have said why before it closed.
-	if s.read(fd); s.readErr != nil {
+	s.read(fd)
+	if s.readErr != nil {
 		s.readErr = err
 	}
 	return true
