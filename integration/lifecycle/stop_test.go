@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"syscall"
 	"testing"
+	"time"
 
 	"edge/integration/harness"
 )
@@ -112,6 +113,27 @@ func TestSignalToTheWholeGroupIsOneRequestToStop(t *testing.T) {
 	}
 }
 
+// pastEcho is well beyond the time for which edge takes a repeated signal for the same one.
+const pastEcho = 750 * time.Millisecond
+
+func TestSignalToTheProcessAndThenItsGroupIsOneRequestToStop(t *testing.T) {
+	t.Parallel()
+	for name, args := range map[string][]string{"alone": nil, "with a keeper": {"--keep-pid"}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			backend := newHoldingBackend(t)
+			e := harness.Start(t, config(backend.Addr), harness.WithArgs(args...))
+			held := backend.hold(e)
+			e.Signal(syscall.SIGTERM)
+			time.Sleep(2 * time.Millisecond) // or the kernel would merge the two
+			e.SignalGroup(syscall.SIGTERM)
+			time.Sleep(pastEcho)
+			backend.finish(held)
+			wantExit(t, e, 0)
+		})
+	}
+}
+
 func TestSecondSignalSkipsTheWaitInEveryProcess(t *testing.T) {
 	t.Parallel()
 	for name, args := range map[string][]string{"alone": nil, "with a keeper": {"--keep-pid"}} {
@@ -121,6 +143,7 @@ func TestSecondSignalSkipsTheWaitInEveryProcess(t *testing.T) {
 			backend.hold(e)
 			e.Signal(syscall.SIGTERM)
 			e.WaitLogCount("msg=draining", 3)
+			time.Sleep(pastEcho)
 			e.Stop()
 			wantExit(t, e, 1)
 		})
