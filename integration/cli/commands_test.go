@@ -126,6 +126,26 @@ func TestInterruptedStopGoesOnAndForceAdmitsWhatItCut(t *testing.T) {
 	e.WaitGone()
 }
 
+func TestEndpointDrainWaitsOnAcrossUpgrades(t *testing.T) {
+	t.Parallel()
+	backend := harness.TCPEcho(t)
+	e := harness.Start(t, "listeners: [{address: \"${TCP}\", tcp: db}]\nservices: {db: {endpoints: ["+backend+"]}}")
+	tunnel := harness.Dial(t, e.Addr("TCP"))
+	tunnel.Send("before")
+	tunnel.Expect("before")
+	drain := startCommand(t, e, "endpoint", "drain", "db", backend)
+	drain.waitFor("until timeout")
+
+	first := e.PID()
+	e.Upgrade()
+	e.Upgrade()
+	harness.Eventually(t, "the first process has exited", func() bool { return !harness.Alive(first) })
+	tunnel.Send("after")
+	tunnel.Expect("after")
+	tunnel.Close()
+	drain.expectExit(0, "nothing in flight")
+}
+
 func TestEndpointDrainWaitsForRequestsInEveryProcess(t *testing.T) {
 	t.Parallel()
 	backend := newGate(t)

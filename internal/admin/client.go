@@ -18,6 +18,8 @@ var (
 	ErrHungUp = errors.New("edge went away before it answered")
 )
 
+const redialPause = 50 * time.Millisecond
+
 // Client is the Controller at the other end of a control socket.
 type Client struct{ path string }
 
@@ -72,10 +74,20 @@ func (c *Client) Resume(ctx context.Context) (bool, error) {
 	return call[bool](ctx, c, request{Verb: verbResume}, nil)
 }
 
-// DrainEndpoint implements Controller.
+// DrainEndpoint implements Controller. Its wait may outlast the process that was
+// asked, and then goes on with the one that has the socket now.
 func (c *Client) DrainEndpoint(ctx context.Context, service, address string, report Reporter) error {
-	_, err := call[done](ctx, c, request{Verb: verbDrainEndpoint, Service: service, Address: address}, report)
-	return err
+	for {
+		_, err := call[done](ctx, c, request{Verb: verbDrainEndpoint, Service: service, Address: address}, report)
+		if !errors.Is(err, ErrHungUp) {
+			return err
+		}
+		select {
+		case <-time.After(redialPause):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }
 
 // ResumeEndpoint implements Controller.
