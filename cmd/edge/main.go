@@ -70,7 +70,28 @@ func newRootCommand() *cobra.Command {
 	root.InitDefaultCompletionCmd()
 
 	requireSubcommands(root)
+	requireHelpTopic(root)
 	return root
+}
+
+// requireHelpTopic makes help on a command that does not exist wrong usage.
+func requireHelpTopic(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Args = func(_ *cobra.Command, topic []string) error {
+		cmd, rest, err := root.Find(topic)
+		if err == nil && len(rest) > 0 && cmd.HasSubCommands() {
+			return unknownCommand(cmd, rest[0])
+		}
+		return err
+	}
+}
+
+func unknownCommand(parent *cobra.Command, name string) error {
+	if near := parent.SuggestionsFor(name); len(near) > 0 {
+		return usagef("unknown command %q (did you mean %q?)", name, near[0])
+	}
+	return usagef("unknown command %q", name)
 }
 
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
@@ -95,10 +116,7 @@ func requireSubcommands(parent *cobra.Command) {
 			_ = cmd.Help()
 			return exitCode(exitUsage)
 		}
-		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-			return usagef("unknown command %q (did you mean %q?)", args[0], near[0])
-		}
-		return usagef("unknown command %q", args[0])
+		return unknownCommand(cmd, args[0])
 	}
 	for _, child := range parent.Commands() {
 		requireSubcommands(child)
