@@ -207,13 +207,16 @@ func (m *membership) expand() map[endpointKey]listing {
 			if len(spares) > 0 {
 				l.ipv6 = new(net.JoinHostPort(spares[i%len(spares)].String(), port))
 			}
-			add(endpointKey{net.JoinHostPort(addr.String(), port), instance.Addr}, l)
+			add(endpointKey{net.JoinHostPort(addr.String(), port), authorityOf(instance.Addr)}, l)
 		}
 	}
 	m.keepHosts(named)
 	m.report(problems)
 	return wanted
 }
+
+// authorityOf drops a host name's final dot, which is for the resolver alone.
+func authorityOf(addr string) string { return strings.Replace(addr, ".:", ":", 1) }
 
 // literalKey returns the key of an address that needs no look-up.
 func literalKey(addr string) (endpointKey, bool) {

@@ -11,7 +11,6 @@ import (
 	"net"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"edge/upstream"
@@ -82,9 +81,10 @@ func (s SRV) lookup(ctx context.Context) (update upstream.Update) {
 	slices.SortFunc(records, func(a, b *net.SRV) int {
 		return cmp.Or(cmp.Compare(a.Priority, b.Priority), cmp.Compare(a.Target, b.Target), cmp.Compare(a.Port, b.Port))
 	})
+	// A target keeps its final dot, so that no search domain is tried on it.
 	for _, r := range records {
 		update.Instances = append(update.Instances, upstream.Instance{
-			Addr:     net.JoinHostPort(strings.TrimSuffix(r.Target, "."), strconv.Itoa(int(r.Port))),
+			Addr:     net.JoinHostPort(r.Target, strconv.Itoa(int(r.Port))),
 			Weight:   max(float64(r.Weight), zeroWeight),
 			Priority: int(r.Priority),
 		})

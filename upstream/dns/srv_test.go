@@ -109,3 +109,13 @@ func TestServiceFollowsSRVRecords(t *testing.T) {
 	z.set(record(".", 0, 0, 0))
 	await(false, nil)
 }
+
+func TestTargetsAreAbsoluteNames(t *testing.T) {
+	var z zone
+	z.set(record("a.test.", 81, 0, 1))
+	updates := make(chan upstream.Update, 1)
+	defer dns.SRV{Name: "_http._tcp.web.test.", Resolver: z.serve(t), Interval: time.Hour}.Watch(func(u upstream.Update) { updates <- u })()
+	if u := <-updates; len(u.Instances) != 1 || u.Instances[0].Addr != "a.test.:81" {
+		t.Errorf("got %+v", u)
+	}
+}
