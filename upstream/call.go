@@ -189,7 +189,7 @@ func (c *Call) take() bool {
 
 // choose prefers a ready endpoint anywhere along the failover chain to an ejected one.
 func (c *Call) choose() (e *Endpoint, from *table, lastResort bool) {
-	for s := range c.service.chain {
+	for s := range c.service.Chain {
 		t := s.table.Load()
 		if e := c.pick(s, t.ready); e != nil {
 			return e, t, false
@@ -201,7 +201,7 @@ func (c *Call) choose() (e *Endpoint, from *table, lastResort bool) {
 			return nil, nil, false
 		}
 	}
-	for s := range c.service.chain {
+	for s := range c.service.Chain {
 		t := s.table.Load()
 		if e := c.pick(s, t.ejected); e != nil {
 			return e, t, true
@@ -268,7 +268,7 @@ func (c *Call) Attach(s *Service, addr string, id stripe.ID) *Endpoint {
 	c.Begin(s, Hint{Stripe: id})
 	c.started = true
 	var found *Endpoint
-	for s := range s.chain {
+	for s := range s.Chain {
 		s.do(func(m *membership) {
 			if found = m.find(addr); found != nil {
 				found.acquire(id)

@@ -106,7 +106,7 @@ func (r *Registry) Ensure(spec Spec) *Service {
 func (r *Registry) Retain(live []*Service) {
 	keep := make(map[*Service]bool, len(live))
 	for _, s := range live {
-		for s := range s.chain {
+		for s := range s.Chain {
 			keep[s] = true
 		}
 	}

@@ -59,6 +59,7 @@ type Service struct {
 	budget     budget
 	overloaded atomic.Uint64
 	waiting    atomic.Int64 // requests that have a slot but no endpoint
+	avoided    atomic.Bool
 
 	// settled is closed once there is no first answer to wait for.
 	settled chan struct{}
@@ -110,8 +111,8 @@ func (s *Service) Settings() *Settings { return &s.config.Load().Settings }
 // Failover returns the service that stands in for this one, or nil.
 func (s *Service) Failover() *Service { return s.config.Load().Failover }
 
-// chain yields s and then its failovers.
-func (s *Service) chain(yield func(*Service) bool) {
+// Chain yields s and then its failovers.
+func (s *Service) Chain(yield func(*Service) bool) {
 	for range maxChain {
 		if s == nil || !yield(s) {
 			return
@@ -120,9 +121,16 @@ func (s *Service) chain(yield func(*Service) bool) {
 	}
 }
 
+// Avoid makes the service count as not Usable. Its endpoints stay, for requests
+// that have chosen it already or have no other choice.
+func (s *Service) Avoid(avoided bool) { s.avoided.Store(avoided) }
+
 // Usable reports whether the service or a failover has an endpoint to give now.
 func (s *Service) Usable() bool {
-	for s := range s.chain {
+	if s.avoided.Load() {
+		return false
+	}
+	for s := range s.Chain {
 		if t := s.table.Load(); !t.ready.empty() || !t.ejected.empty() {
 			return true
 		}
@@ -132,7 +140,7 @@ func (s *Service) Usable() bool {
 
 // failoverReady reports whether some failover has a ready endpoint.
 func (s *Service) failoverReady() bool {
-	for other := range s.chain {
+	for other := range s.Chain {
 		if other != s && !other.table.Load().ready.empty() {
 			return true
 		}

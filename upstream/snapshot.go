@@ -60,7 +60,7 @@ func (e *SavedEndpoint) key() endpointKey {
 	if key, ok := literalKey(e.Instance.Addr); ok {
 		return key
 	}
-	return endpointKey{e.Resolved.String(), e.Instance.Addr}
+	return endpointKey{e.Resolved.String(), authorityOf(e.Instance.Addr)}
 }
 
 // heirloom is a saved service on its way to the one with its ID.

@@ -145,3 +145,54 @@ func TestStateThatCannotBeTrustedIsIgnored(t *testing.T) {
 	e.SetConfig(file("max_state_age: 1ms"))
 	startBlindThenRecover()
 }
+
+func TestAColdStartDoubtsAConsulThatHasLostItsData(t *testing.T) {
+	t.Parallel()
+	agent := consultest.Start(t)
+	populate(t, agent, "")
+	e := harness.Start(t, config(agent.Addr, "tags: true", "refresh: 200ms")+everySource)
+	e.Stop()
+	agent.Restart()
+	for _, marker := range []string{"first", "second"} {
+		e.Launch()
+		e.WaitReady()
+		// Once a new route is there, so are the empty answers about the old ones.
+		id := tagged(t, agent, marker, "/"+marker)
+		await(t, e, "/"+marker, marker)
+		for _, service := range []string{"api", "shop", "legacy"} {
+			expect(t, e, "/"+service, service)
+		}
+		agent.Deregister(id)
+		e.Stop()
+		agent.Restart()
+	}
+}
+
+func TestAColdStartBelievesWhatDeregisteredMeanwhile(t *testing.T) {
+	t.Parallel()
+	agent := consultest.Start(t)
+	api, shop := tagged(t, agent, "api"), tagged(t, agent, "shop", "/shop")
+	agent.Put("services/legacy/a", record(harness.Echo(t, "legacy").Addr, 600, time.Now()))
+	e := harness.Start(t, config(agent.Addr, "tags: true")+everySource)
+	e.Stop()
+	agent.Deregister(api)
+	agent.Deregister(shop)
+	agent.Delete("services/legacy/a")
+	e.Launch()
+	e.WaitReady()
+	for _, path := range []string{"/api", "/shop", "/legacy"} {
+		await(t, e, path, "503")
+	}
+}
+
+func TestAColdStartDoubtsAnEmptyConsulWithOneServiceWatched(t *testing.T) {
+	t.Parallel()
+	agent := consultest.Start(t)
+	tagged(t, agent, "api")
+	e := harness.Start(t, config(agent.Addr)+"services: {api: {consul: api}}\nroutes: [{match: /, service: api}]")
+	e.Stop()
+	agent.Restart()
+	e.Launch()
+	harness.Eventually(t, "the empty answer is doubted", func() bool { return strings.Contains(e.Run("status").Stdout, "may be incomplete") })
+	expect(t, e, "/", "api")
+}

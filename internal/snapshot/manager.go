@@ -148,6 +148,7 @@ func (m *Manager) apply() {
 	config.Routes = slices.Concat(config.Routes, tagged.Routes)
 	config.TCP = slices.Concat(config.TCP, tagged.TCP)
 	m.engine.Apply(config)
+	m.tags.Installed(tagged)
 	m.registry.Retain(slices.Concat(m.services, tagged.Services))
 	if tagged.Ready && !m.isRouted() {
 		close(m.routed)

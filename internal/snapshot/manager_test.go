@@ -69,7 +69,7 @@ auth:
 		t.Fatal("the config was accepted")
 	}
 	lines := strings.Split(strings.ReplaceAll(err.Error(), f.dir+"/", ""), "\n")
-	want := [][2]string{{"2:1", "token"}, {"3:22", "ca.pem"}, {"6:27", "missing.htpasswd"}, {"7:23", "bad.htpasswd:1"}}
+	want := [][2]string{{"2:22", "token"}, {"3:22", "ca.pem"}, {"6:27", "missing.htpasswd"}, {"7:23", "bad.htpasswd:1"}}
 	if len(lines) != len(want) {
 		t.Fatal(err)
 	}
@@ -240,5 +240,25 @@ routes:
 	}
 	if diff := cmp.Diff(want, status.Routes); diff != "" || status.Consul != nil {
 		t.Error(diff, status.Consul)
+	}
+}
+
+func TestAServiceThatOnlyTCPListenersUseShowsAsTCP(t *testing.T) {
+	t.Parallel()
+	f := coldStart(t, t.TempDir(), `
+listeners: ["127.0.0.1:8080", {address: "127.0.0.1:8081", tcp: db}, {address: "127.0.0.1:8082", tcp: web}]
+services:
+  db: {endpoints: [127.0.0.1:1], failover: {service: replica}}
+  replica: {endpoints: [127.0.0.1:2], protocol: https}
+  web: {endpoints: [127.0.0.1:3]}
+routes: [{match: /, service: web}]`)
+	var status admin.Status
+	f.Describe(&status)
+	got := map[string]string{}
+	for _, s := range status.Services {
+		got[s.Name] = s.Protocol
+	}
+	if diff := cmp.Diff(map[string]string{"db": "tcp", "replica": "tls", "web": "http"}, got); diff != "" {
+		t.Error(diff)
 	}
 }

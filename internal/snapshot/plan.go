@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"errors"
 	"log/slog"
 
 	"edge/conf"
@@ -78,6 +79,10 @@ func (p *planner) connect(previous *consul.Client, log *slog.Logger) {
 		settings.TLS = consul.TLS{CAFile: t.CA, CertFile: t.Cert, KeyFile: t.Key, ServerName: t.ServerName, SkipVerify: t.InsecureSkipVerify}
 	}
 	client, err := consul.New(settings, log)
+	if _, ok := errors.AsType[consul.TokenFileError](err); ok && c.TokenFile != "" {
+		p.errorf(&c.TokenFile, "%w", err)
+		return
+	}
 	if err != nil {
 		p.errorf(c, "%w", err)
 		return

@@ -20,6 +20,8 @@ type state struct {
 	Version  int               `json:"version"`
 	Services upstream.Snapshot `json:"services"`
 	Tags     tags.State        `json:"tags"`
+	// Indexes is for cold starts.
+	Indexes consul.Indexes `json:"indexes,omitempty"`
 	// Consul is for upgrades only: its ages mean nothing after a gap.
 	Consul *consul.State `json:"consul,omitempty"`
 }
@@ -38,7 +40,14 @@ func decodeState(data []byte) (*state, error) {
 }
 
 func (m *Manager) lastingState() state {
-	return state{Version: stateVersion, Services: m.registry.Export(), Tags: m.tags.Export()}
+	s := state{Version: stateVersion, Services: m.registry.Export(), Tags: m.tags.Export()}
+	m.mu.Lock()
+	client := m.client()
+	m.mu.Unlock()
+	if client != nil {
+		s.Indexes = client.Indexes()
+	}
+	return s
 }
 
 // Export returns what the next process needs to start warm.
@@ -92,6 +101,9 @@ func (m *Manager) reportSaved(err error) {
 
 func (m *Manager) useSaved() {
 	if m.saved != nil && m.plan != nil {
+		if client := m.client(); client != nil {
+			client.Expect(m.saved.Indexes)
+		}
 		m.reportSaved(m.adopt(m.saved, m.plan.config.Consul.MaxStateAge))
 		m.saved = nil
 	}

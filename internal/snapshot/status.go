@@ -16,12 +16,39 @@ import (
 func (m *Manager) Describe(s *admin.Status) {
 	s.Routes, s.RejectedTags, s.Consul = m.routes(), m.RejectedTags(), m.Consul()
 	s.Services, s.Errors = nil, nil
+	tunnelled := tunnelledServices(m.engine.Config())
 	for _, service := range m.registry.Status() {
+		switch {
+		case !tunnelled[service.ID]:
+		case service.Protocol == upstream.HTTPS.String(), service.Protocol == upstream.H2.String():
+			service.Protocol = "tls"
+		default:
+			service.Protocol = "tcp"
+		}
 		s.Services = append(s.Services, describeService(service))
 	}
 	for _, e := range m.engine.RecentErrors() {
 		s.Errors = append(s.Errors, admin.RecentError(e))
 	}
+}
+
+// tunnelledServices says, by ID, which services only TCP listeners use.
+func tunnelledServices(table *policy.Config) map[string]bool {
+	tunnelled := map[string]bool{}
+	mark := func(arms []policy.Arm, tcp bool) {
+		for _, arm := range arms {
+			for s := range arm.Service.Chain {
+				tunnelled[s.ID()] = tcp
+			}
+		}
+	}
+	for _, r := range table.TCP {
+		mark(r.Arms, true)
+	}
+	for _, r := range table.Routes {
+		mark(r.Arms, false)
+	}
+	return tunnelled
 }
 
 // Consul returns nil if nothing uses Consul.

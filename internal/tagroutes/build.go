@@ -22,9 +22,11 @@ type Built struct {
 	// Ready says that there is nothing to wait for: Consul has listed every
 	// service or has failed, the routes were imported, or tags are off.
 	Ready bool
+
+	shared map[string]bool // whether each group has a share
 }
 
-// Build makes the routes, and the services that they need.
+// Build makes the routes, and the services that they need. Installed must follow.
 func (r *Router) Build() Built {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -36,10 +38,12 @@ func (r *Router) Build() Built {
 	if !r.ready {
 		return built
 	}
+	built.shared = make(map[string]bool, len(r.backends))
 	used := make(map[string]bool, len(r.backends))
 	for _, route := range r.table.Routes() {
 		arms := make([]policy.Arm, len(route.Arms))
 		for i, arm := range route.Arms {
+			built.shared[arm.ID] = arm.Share > 0
 			if arms[i] = r.arm(arm); arm.Proxies() {
 				used[arm.ID] = true
 				built.Services = append(built.Services, arms[i].Service)
@@ -86,6 +90,7 @@ func (r *Router) arm(a tags.Arm) policy.Arm {
 	if b.service == nil {
 		b.service = r.registry.Ensure(upstream.Spec{ID: a.ID, Name: a.Service, Source: b.feed, Settings: settings(r.options.Defaults, o)})
 	}
+	b.service.Avoid(false) // the group may have ended and come back since the last table
 	arm.Service = b.service
 	return arm
 }

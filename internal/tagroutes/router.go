@@ -43,6 +43,8 @@ type Router struct {
 	table      *tags.Table
 	backends   map[string]*backend // by group
 	logged     map[string]map[tags.Problem]bool
+	departures map[string]departure // by service
+	live       map[string]bool      // the groups that have a share in the table in force
 	feed       *consul.Feed
 	stopFeed   chan struct{}
 	expiry     *time.Timer
@@ -60,12 +62,13 @@ type backend struct {
 // New returns a router that does nothing until it is configured.
 func New(registry *upstream.Registry, log *slog.Logger) *Router {
 	return &Router{
-		registry: registry,
-		log:      log,
-		changed:  make(chan struct{}, 1),
-		table:    tags.NewTable(),
-		backends: map[string]*backend{},
-		logged:   map[string]map[tags.Problem]bool{},
+		registry:   registry,
+		log:        log,
+		changed:    make(chan struct{}, 1),
+		table:      tags.NewTable(),
+		backends:   map[string]*backend{},
+		departures: map[string]departure{},
+		logged:     map[string]map[tags.Problem]bool{},
 	}
 }
 
@@ -121,6 +124,7 @@ func (r *Router) closeFeed() {
 	if r.feed != nil {
 		close(r.stopFeed)
 		r.feed.Close()
+		clear(r.departures)
 		r.feed, r.progress = nil, consul.Loading
 	}
 	if r.expiry != nil {
@@ -149,10 +153,7 @@ func (r *Router) catchUp() {
 	}
 	var listings []consul.Listing
 	listings, r.progress = r.feed.Take()
-	changed := false
-	for _, l := range listings {
-		changed = r.apply(l) || changed
-	}
+	changed := r.applyInOrder(listings)
 	if !r.ready && r.progress != consul.Loading {
 		r.ready, changed = true, true
 		if r.progress == consul.Complete && len(r.table.Services()) == 0 {
@@ -178,6 +179,11 @@ func (r *Router) apply(l consul.Listing) (routesChanged bool) {
 		}
 		r.backend(g).feed.Publish(update)
 	}
+	for _, g := range change.Ended {
+		if b := r.backends[g.ID]; b != nil && b.service != nil {
+			b.service.Avoid(true)
+		}
+	}
 	r.logProblems(l.Service)
 	return change.Routes
 }
@@ -189,7 +195,8 @@ func (r *Router) backend(g *tags.Group) *backend {
 	return r.backends[g.ID]
 }
 
-// expire drops the routes that have been kept long enough, and arranges to be called for the next.
+// expire drops the routes that have been kept long enough, and arranges a catchUp
+// for the next, or for a departure that is held back.
 func (r *Router) expire() (dropped bool) {
 	if r.paused || r.feed == nil {
 		return false
@@ -197,6 +204,9 @@ func (r *Router) expire() (dropped bool) {
 	dropped, next := r.table.Expire(time.Now())
 	if r.expiry != nil {
 		r.expiry.Stop()
+	}
+	if len(r.departures) > 0 {
+		next = time.Now().Add(departureInterval)
 	}
 	if !next.IsZero() {
 		r.expiry = time.AfterFunc(time.Until(next), r.catchUp)

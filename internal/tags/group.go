@@ -142,6 +142,9 @@ func (g *Group) add(m Member) {
 // Proxies reports whether the group's instances are sent requests.
 func (g *Group) Proxies() bool { return !g.rejected && g.Options.Redirect.Status == 0 }
 
+// Serves reports whether the group has an instance that takes requests.
+func (g *Group) Serves() bool { return !g.rejected && g.serving > 0 }
+
 // Arm is a group and its share of a route's traffic.
 type Arm struct {
 	*Group

@@ -51,8 +51,11 @@ func NewTable() *Table {
 // Change is what an update did.
 type Change struct {
 	// Groups holds the service's groups, and without instances those that are now
-	// kept empty. Others that have ended must serve until their route is replaced.
+	// kept empty.
 	Groups []*Group
+	// Ended holds those that are gone. Unless kept empty, they must be able to
+	// serve until their route is replaced.
+	Ended []*Group
 	// Routes is set if more than the instances of groups has changed.
 	Routes bool
 }
@@ -67,13 +70,13 @@ func (t *Table) Update(l consul.Listing, now time.Time) Change {
 		return Change{Groups: slices.Collect(maps.Values(old.groups))}
 	}
 	next := &service{members: readMembers(l, t.Prefix, old.members)}
-	change, ended := t.replace(l.Service, next)
+	change := t.replace(l.Service, next)
 
 	registered := make(map[string]bool, len(l.Instances))
 	for _, in := range l.Instances {
 		registered[in.ID] = true
 	}
-	for _, g := range ended {
+	for _, g := range change.Ended {
 		// If every instance is still there, the tag was taken off them, and that ends the route at once.
 		deregistered := slices.ContainsFunc(g.members, func(id string) bool { return !registered[id] })
 		if _, done := t.kept[g.Source]; !done && deregistered && t.routes[g.Source] == nil && t.KeepEmpty > 0 {
@@ -88,8 +91,8 @@ func (g *Group) emptied() *Group {
 	return &Group{ID: g.ID, Service: g.Service, Source: g.Source, Options: g.Options, rejected: g.rejected}
 }
 
-// replace gives a service new members, and also returns the groups that are gone.
-func (t *Table) replace(name string, next *service) (change Change, ended []*Group) {
+// replace gives a service new members.
+func (t *Table) replace(name string, next *service) (change Change) {
 	old := cmp.Or(t.services[name], &service{})
 	next.groups, next.problems = groupMembers(name, next.members)
 	if t.services[name] = next; len(next.members) == 0 {
@@ -114,10 +117,39 @@ func (t *Table) replace(name string, next *service) (change Change, ended []*Gro
 			if delete(t.routes[g.Source], id); len(t.routes[g.Source]) == 0 {
 				delete(t.routes, g.Source)
 			}
-			change.Routes, ended = true, append(ended, g)
+			change.Routes, change.Ended = true, append(change.Ended, g)
 		}
 	}
-	return change, ended
+	return change
+}
+
+// Vacated returns the routes that l's service would no longer serve after
+// Update, each with the groups that other services have on it.
+func (t *Table) Vacated(l consul.Listing) map[Source][]*Group {
+	old := t.services[l.Service]
+	if old == nil || old.imported || l.Err != nil {
+		return nil
+	}
+	vacated := map[Source][]*Group{}
+	for _, g := range old.groups {
+		if g.Serves() {
+			vacated[g.Source] = nil
+		}
+	}
+	next, _ := groupMembers(l.Service, readMembers(l, t.Prefix, old.members))
+	for _, g := range next {
+		if g.Serves() {
+			delete(vacated, g.Source)
+		}
+	}
+	for source := range vacated {
+		for _, g := range t.routes[source] {
+			if g.Service != l.Service && !g.rejected {
+				vacated[source] = append(vacated[source], g)
+			}
+		}
+	}
+	return vacated
 }
 
 // Route is one source and where its traffic goes.

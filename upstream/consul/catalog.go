@@ -182,7 +182,7 @@ func (c *catalog) apply(e *entry, a answer[[]serviceEntry]) {
 		return
 	}
 	recovered := e.listing.Err != nil
-	if recovered || a.index < e.index {
+	if recovered || a.index < e.index || !e.answered && c.client.lostData(&e.query, a.mark()) {
 		e.doubt.raise(c.client)
 	}
 	instances := readInstances(a.list)

@@ -56,14 +56,15 @@ type Client struct {
 	doubtWindow time.Duration
 	created     time.Time
 
-	ctx     context.Context
-	cancel  context.CancelFunc
-	slots   *semaphore.Weighted // held by a watch for as long as it blocks
-	pool    *semaphore.Weighted // held for one request that does not block
-	retired atomic.Bool
-	tokens  *tokenSource
-	outage  *outage
-	kv      *store
+	ctx      context.Context
+	cancel   context.CancelFunc
+	slots    *semaphore.Weighted // held by a watch for as long as it blocks
+	pool     *semaphore.Weighted // held for one request that does not block
+	retired  atomic.Bool
+	expected atomic.Pointer[Indexes]
+	tokens   *tokenSource
+	outage   *outage
+	kv       *store
 
 	mu       sync.Mutex
 	catalogs map[string]*catalog // by datacenter
@@ -90,7 +91,7 @@ func New(cfg Config, log *slog.Logger) (*Client, error) {
 		catalogs:    map[string]*catalog{},
 	}
 	if c.tokens, err = newTokenSource(resolved.Token, resolved.TokenFile, log); err != nil {
-		return nil, err
+		return nil, TokenFileError{err}
 	}
 	if c.api, c.transport, err = connect(resolved); err != nil {
 		return nil, err

@@ -68,7 +68,7 @@ func watchView[K comparable, V any](cl *cluster, v *view[K, V], path string, fet
 			old, moved := v.items, a.index != v.index
 			v.items, v.index = a.list, a.index
 			if a.fresh {
-				cl.startOver(a.rewound)
+				cl.startOver(a.rewound || old == nil && cl.client.lostData(q, a.mark()))
 			}
 			differs := changed(old)
 			if differs {

@@ -80,6 +80,24 @@ func (f *Feed) Take() ([]Listing, Progress) {
 	return listings, Loading
 }
 
+// Behind reports whether changes that Consul made before it gave l may still be
+// on their way to Take, since the answers to different queries come in any order.
+func (f *Feed) Behind(l Listing) bool {
+	f.catalog.mu.Lock()
+	defer f.catalog.mu.Unlock()
+	for _, tag := range f.catalog.cluster.names.items[l.Service] {
+		if !slices.ContainsFunc(l.Instances, func(in Instance) bool { return slices.Contains(in.Tags, tag) }) {
+			return true // the names are older than l
+		}
+	}
+	for _, s := range f.followed {
+		if s.entry.fetching || s.entry.queued == urgent {
+			return true
+		}
+	}
+	return len(f.news) > 0
+}
+
 // Close ends the feed, which must not be used afterwards.
 func (f *Feed) Close() {
 	f.catalog.mu.Lock()

@@ -49,10 +49,12 @@ type store struct {
 // folder is one query, and the readers of the prefixes within it.
 type folder struct {
 	prefix  string
+	query   query
 	stop    context.CancelFunc
 	readers map[*heartbeats]struct{}
 
 	last       *answer[api.KVPairs]
+	mark       Mark // of the last answer that was no error
 	receivedAt time.Time
 	doubt      doubt
 }
@@ -89,14 +91,14 @@ func (s *store) folderFor(prefix string) *folder {
 		return f
 	}
 	ctx, cancel := context.WithCancel(s.client.ctx)
-	f := &folder{prefix: prefix, stop: cancel, readers: map[*heartbeats]struct{}{}}
+	f := &folder{prefix: prefix, query: query{path: "/v1/kv/" + prefix}, stop: cancel, readers: map[*heartbeats]struct{}{}}
 	s.folders[prefix] = f
 	list := func(c *Client, _ *query, options *api.QueryOptions) (api.KVPairs, int, *api.QueryMeta, error) {
 		pairs, meta, err := c.api.KV().List(prefix, options)
 		slices.SortFunc(pairs, func(a, b *api.KVPair) int { return strings.Compare(a.Key, b.Key) })
 		return pairs, len(pairs), meta, err
 	}
-	go watch(ctx, s.client, &query{path: "/v1/kv/" + prefix}, list, func(a answer[api.KVPairs]) { s.receive(f, a) })
+	go watch(ctx, s.client, &f.query, list, func(a answer[api.KVPairs]) { s.receive(f, a) })
 	return f
 }
 
@@ -109,8 +111,12 @@ func (s *store) receive(f *folder, a answer[api.KVPairs]) {
 	if !a.fresh && a.err == nil {
 		elapsed = min(time.Since(f.receivedAt), withJitter(s.client.refresh))
 	}
-	if a.rewound || f.last != nil && f.last.err != nil {
+	lost := a.rewound || f.last == nil && a.err == nil && s.client.lostData(&f.query, a.mark())
+	if lost || f.last != nil && f.last.err != nil {
 		f.doubt.raise(s.client)
+	}
+	if a.err == nil {
+		f.mark = a.mark()
 	}
 	f.last, f.receivedAt = &a, time.Now()
 	for h := range f.readers {

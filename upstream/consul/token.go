@@ -16,6 +16,11 @@ const (
 	byteOrderMark      = "\ufeff"
 )
 
+// TokenFileError is New's error when the token file cannot be used.
+type TokenFileError struct{ error }
+
+func (e TokenFileError) Unwrap() error { return e.error }
+
 // token is one value of the ACL token.
 type token struct {
 	secret string

@@ -50,6 +50,8 @@ type answer[T any] struct {
 	rewound bool
 }
 
+func (a answer[T]) mark() Mark { return Mark{a.index, a.items > 0} }
+
 func fetchSlice[E any](c *Client, q *query, options *api.QueryOptions) ([]E, int, *api.QueryMeta, error) {
 	var list []E
 	meta, err := c.api.Raw().Query(q.path, &list, options)
