@@ -12,7 +12,7 @@ FUZZTIME ?= 30s
 .PHONY: build test test-tools lint fuzz bench bench-tools pgo dist clean bin/edge-test
 
 build:
-	CGO_ENABLED=0 go build -o bin/edge ./cmd/edge
+	CGO_ENABLED=0 go build -trimpath -o bin/edge ./cmd/edge
 
 bin/edge-test:
 	$(CHECK) go build -o $@ ./cmd/edge
@@ -25,7 +25,10 @@ test: bin/edge-test
 		go test -count=1 -vet=off -parallel=8 -timeout=$(if $(EDGE_LONG),60m,8m) $(TESTFLAGS) $(PACKAGES)
 	@# The race detector allocates, so this one runs without it.
 	go test -count=1 -vet=off -pgo=off -run=AllocatesNothing ./proxy
-	@if [ -s bin/skipped ]; then echo; echo "Skipped:"; sort bin/skipped; fi
+	@if [ -s bin/skipped ]; then \
+		echo; echo "Skipped:"; sed 's/[:/].*//; s/^/  /' bin/skipped | sort -u; \
+		echo "Why:"; sed 's/^[^:]*: /  /' bin/skipped | sort -u; \
+	fi
 
 test-tools:
 	.ci/install conda consul $(LINTER)
