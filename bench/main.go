@@ -59,7 +59,7 @@ func main() {
 func run(ctx context.Context) (err error) {
 	b := new(bench)
 	flag.IntVar(&b.rounds, "rounds", 3, "rounds of each load; the median counts")
-	flag.DurationVar(&b.duration, "duration", 2*time.Second, "length of a round")
+	flag.DurationVar(&b.duration, "duration", 3*time.Second, "length of a round")
 	flag.StringVar(&b.edge, "edge", "bin/edge", "the edge binary")
 	flag.StringVar(&b.proxyCPUs, "proxy-cpus", "0", "CPUs for the proxy, as a taskset list")
 	flag.StringVar(&b.profiles, "profiles", "", "save edge's CPU, mutex and block profiles for each load in this `directory`")
