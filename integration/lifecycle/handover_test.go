@@ -2,6 +2,8 @@ package lifecycle_test
 
 import (
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"slices"
 	"syscall"
@@ -9,6 +11,7 @@ import (
 	"time"
 
 	"edge/integration/harness"
+	"edge/internal/traffic"
 )
 
 // everyProtocol has a plain, a TLS and a TCP listener.
@@ -114,6 +117,34 @@ func TestHalfClosedTunnelMoves(t *testing.T) {
 	close(answer)
 	if got := conn.ReadAll(); got != "you said all of it" {
 		t.Errorf("read %q", got)
+	}
+}
+
+func TestTunnelMovesWhileBothDirectionsAreBlocked(t *testing.T) {
+	t.Parallel()
+	const size = 128 << 20 // more than the kernel buffers
+	e := harness.Start(t, fmt.Sprintf("listeners: [{address: \"${TCP}\", tcp: {service: s}}]\nservices: {s: {endpoints: [%q]}}", harness.TCPEcho(t)))
+	conn, err := net.Dial("tcp", e.Addr("TCP"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	var sent int64
+	for block, pattern := make([]byte, 1<<20), traffic.Pattern(size); err == nil; {
+		filled, _ := io.ReadFull(pattern, block)
+		conn.SetWriteDeadline(time.Now().Add(500 * time.Millisecond))
+		var n int
+		n, err = conn.Write(block[:filled])
+		sent += int64(n)
+		if sent == size {
+			t.Fatal("the tunnel never filled")
+		}
+	}
+	e.Upgrade()
+	wantExit(t, e, 0)
+	conn.SetReadDeadline(time.Now().Add(harness.Timeout))
+	if err := traffic.CheckPattern(io.LimitReader(conn, sent), sent); err != nil {
+		t.Errorf("of %d bytes: %v", sent, err)
 	}
 }
 

@@ -10,6 +10,8 @@ const (
 	SmallBuffer = 1 << smallestShift
 	// LargeBuffer is as far as a buffer grows for the sake of throughput.
 	LargeBuffer = 64 << 10
+	// BulkBuffer is the same for a tunnel.
+	BulkBuffer = 256 << 10
 
 	smallestShift = 12
 	sizeClasses   = 7 // up to 256 KiB

@@ -22,8 +22,8 @@ type Stream struct {
 
 	buf        *buffer
 	start, end int
-	// want is the size of the next buffer. It grows while reads fill it.
-	want, initial int
+	// want is the size of the next buffer. It grows, up to most, while reads fill it.
+	want, initial, most int
 
 	deadline time.Duration // as armed, in Uptime; 0 if unknown
 	woken    atomic.Bool
@@ -37,10 +37,13 @@ type Stream struct {
 
 // NewStream reads from socket into buffers of at least the given size.
 func NewStream(socket *Conn, buffers *Buffers, size int) *Stream {
-	s := &Stream{conn: socket, socket: socket, buffers: buffers, want: size, initial: size}
+	s := &Stream{conn: socket, socket: socket, buffers: buffers, want: size, initial: size, most: LargeBuffer}
 	s.waitStep = s.step
 	return s
 }
+
+// AllowBulk lets the buffer grow to BulkBuffer, for a stream that cannot be spliced.
+func (s *Stream) AllowBulk() { s.most = BulkBuffer }
 
 // Socket is the connection underneath any TLS.
 func (s *Stream) Socket() *Conn { return s.socket }
@@ -194,8 +197,8 @@ func (s *Stream) read(fd uintptr) bool {
 		s.readErr = err
 		return !wouldBlock(err)
 	}
-	if n == len(room) && s.want < LargeBuffer {
-		s.want = min(s.want*4, LargeBuffer)
+	if n == len(room) {
+		s.want = min(s.want*4, s.most)
 	}
 	s.end += n
 	s.readErr = nil // an error that came with bytes will come again

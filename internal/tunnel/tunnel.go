@@ -58,6 +58,8 @@ func Resume(client *inbound.Conn, link *policy.Link, state drain.TunnelParcel) {
 		down:   direction{from: link.Stream, to: client.Stream, done: state.EndpointDone},
 	}
 	client.Stream.Socket().SendTimeout, link.Stream.Socket().SendTimeout = link.Idle, link.Idle
+	client.Stream.AllowBulk()
+	link.Stream.AllowBulk()
 	t.lastActive.Store(int64(sock.Uptime()))
 	client.Tracked.Set(drain.Tunnel, 0)
 	client.Tracked.OnOrder(t.obey)
