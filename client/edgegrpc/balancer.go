@@ -148,8 +148,11 @@ func (c *channel) connection(e *upstream.Endpoint) (balancer.SubConn, error) {
 	defer c.mu.Unlock()
 	l := c.links[e]
 	if l == nil {
-		if c.links == nil || e.Left().Err() != nil {
+		if c.links == nil {
 			return nil, client.ErrClosed
+		}
+		if e.Left().Err() != nil { // since it was picked
+			return nil, upstream.ErrNoEndpoint
 		}
 		var err error
 		if l, err = c.link(e); err != nil {
