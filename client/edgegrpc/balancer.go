@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"google.golang.org/grpc/balancer"
 	"google.golang.org/grpc/codes"
@@ -42,6 +43,16 @@ type link struct {
 	state   connectivity.State
 	failure error // of the last attempt to connect, until one succeeds
 	unwatch func() bool
+	// users counts the calls that were given conn, and one for the endpoint until it has left.
+	users atomic.Int32
+}
+
+// release shuts the connection down after its last user. Any sooner, a call
+// that has been picked and has yet to open its stream would hang in gRPC.
+func (l *link) release() {
+	if l.users.Add(-1) == 0 {
+		l.conn.Shutdown()
+	}
 }
 
 func (c *channel) UpdateClientConnState(s balancer.ClientConnState) error {
@@ -114,9 +125,10 @@ func (c *channel) Pick(balancer.PickInfo) (balancer.PickResult, error) {
 	endpoint, failure := call.Next(impatient{})
 	soon := errors.Is(failure, context.Canceled) // the first answer is on its way
 	for ; endpoint != nil; endpoint = call.Skip() {
-		conn, err := c.connection(endpoint)
-		if conn != nil {
-			return balancer.PickResult{SubConn: conn, Done: func(info balancer.DoneInfo) {
+		l, err := c.acquire(endpoint)
+		if l != nil {
+			return balancer.PickResult{SubConn: l.conn, Done: func(info balancer.DoneInfo) {
+				l.release()
 				call.Report(judge(info))
 				call.End()
 			}}, nil
@@ -141,9 +153,9 @@ func judge(info balancer.DoneInfo) upstream.Outcome {
 	}
 }
 
-// connection returns e's connection if it is ready, an error if it is failing,
-// and neither if it is being made.
-func (c *channel) connection(e *upstream.Endpoint) (balancer.SubConn, error) {
+// acquire returns e's link for the caller to release if it is ready, an error if
+// it is failing, and neither if it is being made.
+func (c *channel) acquire(e *upstream.Endpoint) (*link, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	l := c.links[e]
@@ -160,7 +172,8 @@ func (c *channel) connection(e *upstream.Endpoint) (balancer.SubConn, error) {
 		}
 	}
 	if l.state == connectivity.Ready {
-		return l.conn, nil
+		l.users.Add(1)
+		return l, nil
 	}
 	return nil, l.failure
 }
@@ -168,6 +181,7 @@ func (c *channel) connection(e *upstream.Endpoint) (balancer.SubConn, error) {
 // link connects to e, and stays connected until e has left.
 func (c *channel) link(e *upstream.Endpoint) (*link, error) {
 	l := new(link)
+	l.users.Store(1)
 	listener := func(s balancer.SubConnState) { c.update(func() { l.enter(e, s) }) }
 	//nolint:staticcheck // what is deprecated is passing more than one address
 	conn, err := c.cc.NewSubConn([]resolver.Address{{Addr: e.Addr()}}, balancer.NewSubConnOptions{StateListener: listener})
@@ -178,7 +192,7 @@ func (c *channel) link(e *upstream.Endpoint) (*link, error) {
 	l.unwatch = context.AfterFunc(e.Left(), func() {
 		c.update(func() {
 			delete(c.links, e)
-			conn.Shutdown() // which lets calls in flight finish
+			l.release()
 		})
 	})
 	conn.Connect()
