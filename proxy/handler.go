@@ -47,7 +47,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		e.switchProtocols(x)
 		return
 	}
-	endsWithClose := x.Request.Version == h1.HTTP10 && x.Response.Length == h1.Unknown
+	endsWithClose := x.Response.EndsWithClose(x.Request.Version)
 	err := http.ErrAbortHandler
 	if !x.Abandoned() {
 		err = e.send(x, body)

@@ -66,10 +66,9 @@ func (s *session) respond(x *policy.Exchange, body h1.Body, mem *scratch) (ready
 		tunnel.Switch(s.conn, x)
 		return false
 	}
-	// RFC 9112 §6.1: HTTP/1.0 has no chunks, so there the close ends the body.
 	unsized := response.Length == h1.Unknown && !response.Bodiless
-	chunked := unsized && request.Version == h1.HTTP11
-	endsWithClose := unsized && !chunked
+	endsWithClose := response.EndsWithClose(request.Version)
+	chunked := unsized && !endsWithClose
 
 	// RFC 9112 §9.3: after a body that was not read, nobody knows where the next request begins.
 	keep := !request.Close && x.UploadDone() && !endsWithClose && (s.conn.Tracked.Order() == drain.Serve || s.canMove())

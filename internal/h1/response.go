@@ -110,6 +110,12 @@ func (r *Response) keepAliveTimeout() (timeout time.Duration, given bool) {
 	return 0, false
 }
 
+// EndsWithClose reports whether only the close can end the body for a client of
+// that version: HTTP/1.0 has no chunks (RFC 9112 §6.1).
+func (r *Response) EndsWithClose(client Version) bool {
+	return client == HTTP10 && r.Length == Unknown && !r.Bodiless
+}
+
 // AppendHead writes the response as HTTP/1.1. connection, unless empty, is the value of that field.
 func (r *Response) AppendHead(out []byte, chunked bool, connection string) []byte {
 	out = append(out, "HTTP/1.1 "...)
