@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -44,7 +43,9 @@ func (b *bench) contest(ctx context.Context, name string, entrants []*entrant) {
 		}
 	}
 	for round := range b.rounds {
-		for i, e := range entrants {
+		for turn := range entrants {
+			i := (round + turn) % len(entrants) // nobody is always first
+			e := entrants[i]
 			if e.err != nil {
 				continue
 			}
@@ -142,13 +143,4 @@ func fetch(url string) ([]byte, error) {
 		return nil, fmt.Errorf("GET %s: %s", url, resp.Status)
 	}
 	return io.ReadAll(resp.Body)
-}
-
-// median is NaN for no values, which a table shows as a gap.
-func median(values []float64) float64 {
-	if len(values) == 0 {
-		return math.NaN()
-	}
-	sorted := slices.Sorted(slices.Values(values))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }

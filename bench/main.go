@@ -28,6 +28,7 @@ type bench struct {
 	duration  time.Duration
 	proxyCPUs string
 	edge      string
+	builds    string
 	profiles  string
 
 	subjects []*subject.Subject
@@ -61,6 +62,7 @@ func run(ctx context.Context) (err error) {
 	flag.IntVar(&b.rounds, "rounds", 3, "rounds of each load; the median counts")
 	flag.DurationVar(&b.duration, "duration", 3*time.Second, "length of a round")
 	flag.StringVar(&b.edge, "edge", "bin/edge", "the edge binary")
+	flag.StringVar(&b.builds, "builds", "", "other edge `binaries` to measure beside it, separated by commas")
 	flag.StringVar(&b.proxyCPUs, "proxy-cpus", "0", "CPUs for the proxy, as a taskset list")
 	flag.StringVar(&b.profiles, "profiles", "", "save edge's CPU, mutex and block profiles for each load in this `directory`")
 	loadCPUs := flag.String("load-cpus", "1", "CPUs for the load generator and the backends")
@@ -79,6 +81,9 @@ func run(ctx context.Context) (err error) {
 		return err
 	}
 	if err := b.printSetting(); err != nil {
+		return err
+	}
+	if err := b.addBuilds(); err != nil {
 		return err
 	}
 	if err := confine(*loadCPUs); err != nil {
@@ -151,6 +156,18 @@ func (b *bench) chooseSubjects(names string) (err error) {
 			return fmt.Errorf("unknown subject %q", name)
 		}
 		b.subjects = append(b.subjects, all[i])
+	}
+	return nil
+}
+
+// addBuilds makes a subject of each other edge binary, named after its file.
+func (b *bench) addBuilds() error {
+	for path := range strings.FieldsFuncSeq(b.builds, func(r rune) bool { return r == ',' }) {
+		path, err := filepath.Abs(path)
+		if err != nil {
+			return err
+		}
+		b.subjects = append(b.subjects, subject.Build(filepath.Base(path), path))
 	}
 	return nil
 }

@@ -38,6 +38,14 @@ func number(value float64, decimals int) string {
 	return strconv.FormatFloat(value, 'f', decimals, 64)
 }
 
+// spread is the median, and the range that holds the middle half of the values.
+func spread(values []float64) string {
+	if math.IsNaN(median(values)) {
+		return gap
+	}
+	return fmt.Sprintf("%.2f (%.2f–%.2f)", median(values), quantile(values, 0.25), quantile(values, 0.75))
+}
+
 func count(value float64) string {
 	if math.IsNaN(value) {
 		return gap
@@ -66,9 +74,9 @@ func printContest(title string, entrants []*entrant, base *entrant) {
 		rate, cost, p99 := median(e.rates), median(e.costs), median(e.p99s)
 		t = append(t, []string{
 			e.label,
-			count(rate), number(rate/median(base.rates), 2),
-			number(cost*1e6, 1), number(cost/median(base.costs), 2),
-			number(p99*1e3, 2), number(p99/median(base.p99s), 2),
+			count(rate), spread(ratios(e.rates, base.rates)),
+			number(cost*1e6, 1), spread(ratios(e.costs, base.costs)),
+			number(p99*1e3, 2), number(median(ratios(e.p99s, base.p99s)), 2),
 			number(slices.Max(e.memory)/(1<<20), 0), number(rate*cost*100, 0) + "%",
 		})
 	}
@@ -82,29 +90,27 @@ type verdict struct {
 	entrants []*entrant
 }
 
-// speed is requests for each second of the clock or of CPU, and NaN after a failure.
-func (v verdict) speed(e *entrant) float64 {
-	switch {
-	case e.err != nil:
-		return math.NaN()
+// lead is how many times as fast edge was as peer in each round, by the clock or by CPU.
+func (v verdict) lead(peer *entrant) []float64 {
+	switch edge := find(v.entrants, subject.Edge); {
+	case edge.err != nil || peer.err != nil:
+		return nil
 	case v.byCPU:
-		return 1 / median(e.costs)
+		return ratios(peer.costs, edge.costs)
+	default:
+		return ratios(edge.rates, peer.rates)
 	}
-	return median(e.rates)
 }
 
 // against compares edge with the fastest of a family.
 func (v verdict) against(family subject.Family) string {
-	best, name := 0.0, ""
+	least, text := math.Inf(1), gap
 	for _, e := range v.entrants {
-		if e.subject.Family == family && v.speed(e) > best {
-			best, name = v.speed(e), e.label
+		if lead := v.lead(e); e.subject.Family == family && median(lead) < least {
+			least, text = median(lead), spread(lead)+" "+e.label
 		}
 	}
-	if name == "" {
-		return gap
-	}
-	return fmt.Sprintf("%s (%s)", number(v.speed(find(v.entrants, subject.Edge))/best, 2), name)
+	return text
 }
 
 func (b *bench) printSummary() {
@@ -119,7 +125,7 @@ func (b *bench) printSummary() {
 		}
 		t = append(t, []string{
 			v.title, by, cell(count(median(edge.rates)), edge.err), cell(number(median(edge.costs)*1e6, 1), edge.err),
-			number(v.speed(edge)/v.speed(find(v.entrants, subject.Nginx)), 2), v.against(subject.C), v.against(subject.Go),
+			number(median(v.lead(find(v.entrants, subject.Nginx))), 2), v.against(subject.C), v.against(subject.Go),
 		})
 	}
 	t.print("edge against its peers: above 1, edge is faster")

@@ -106,7 +106,11 @@ func (w workload) enterAll(b *bench) (entrants []*entrant) {
 func (w workload) run(ctx context.Context, b *bench, r row) {
 	entrants := w.enterAll(b)
 	b.contest(ctx, r.name, entrants)
-	printContest(r.title, entrants, find(entrants, subject.Nginx))
+	base := subject.Nginx
+	if b.builds != "" {
+		base = subject.Edge
+	}
+	printContest(r.title, entrants, find(entrants, base))
 	b.summary = append(b.summary, verdict{r.title, w.byCPU, entrants})
 }
 

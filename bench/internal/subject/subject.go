@@ -45,14 +45,19 @@ type Subject struct {
 	reload, upgrade func(*Proxy) error
 }
 
-// All returns the subjects. edge is the path of its binary.
-func All(edge string) []*Subject {
-	return []*Subject{{
-		Name: Edge, Version: []string{edge, "version"}, files: []string{"edge.yaml"},
-		argv:    func(p *Proxy) []string { return []string{edge, "run", "--state-dir", p.Dir + "/state"} },
+// Build is an edge binary under a name.
+func Build(name, binary string) *Subject {
+	return &Subject{
+		Name: name, Version: []string{binary, "version"}, files: []string{"edge.yaml"},
+		argv:    func(p *Proxy) []string { return []string{binary, "run", "--state-dir", p.Dir + "/state"} },
 		reload:  func(p *Proxy) error { return p.signalFile("state/edge.pid", syscall.SIGHUP) },
 		upgrade: func(p *Proxy) error { return p.signalFile("state/edge.pid", syscall.SIGUSR2) },
-	}, {
+	}
+}
+
+// All returns the subjects. edge is the path of its binary.
+func All(edge string) []*Subject {
+	return []*Subject{Build(Edge, edge), {
 		Name: Nginx, Family: C, Version: []string{"nginx", "-v"}, files: []string{"nginx.conf"},
 		argv: nginxArgv, started: orphanNginx,
 		reload:  func(p *Proxy) error { return p.signalFile("nginx.pid", syscall.SIGHUP) },
