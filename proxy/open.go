@@ -26,6 +26,9 @@ const maxGreeting = 64 << 10
 func (l *Listener) open(conn *inbound.Conn) {
 	config := l.config.Load()
 	var hello greeting
+	if config.ProxyProtocol || config.TCP {
+		conn.Stream.Socket().Acknowledge() // no answer of edge's will do so
+	}
 	if config.ProxyProtocol || config.TLS != nil || config.TCP {
 		var err error
 		if hello, err = l.greet(conn, config); err != nil {
@@ -114,6 +117,7 @@ func handshake(conn *inbound.Conn, config *tls.Config, timeout time.Duration) (g
 		}
 		return greeting{}, fmt.Errorf("TLS handshake: %w", err)
 	}
+	conn.Stream.Prompt() // in TLS 1.3 the client has spoken last
 	state := secure.ConnectionState()
 	conn.Peer.Secure(&state)
 	return greeting{serverName: state.ServerName, protocol: state.NegotiatedProtocol}, nil

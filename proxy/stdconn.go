@@ -26,6 +26,7 @@ type stdConn struct {
 
 func lend(client *inbound.Conn) *stdConn {
 	client.Tracked.OnOrder(nil)
+	client.Stream.Socket().Acknowledge()
 	return &stdConn{Detached: client.Stream.Detach(), client: client}
 }
 

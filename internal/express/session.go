@@ -178,6 +178,7 @@ func (s *session) serveRequest() bool {
 		if began == 0 {
 			began = now
 			s.conn.Tracked.Set(drain.Active, began)
+			stream.Prompt()
 		}
 		wait := began + config.Limits.HeadTimeout - now
 		if wait <= 0 {

@@ -25,9 +25,8 @@ type Patience interface {
 	Wait(silence time.Duration) (time.Duration, error)
 }
 
-// persist repeats read for as long as patience lasts.
-func persist(patience Patience, read func(now, wait time.Duration) error) error {
-	began := sock.Uptime()
+// persist repeats read for as long as patience lasts. began is the sock.Uptime.
+func persist(patience Patience, began time.Duration, read func(now, wait time.Duration) error) error {
 	for now := began; ; now = sock.Uptime() {
 		wait, err := patience.Wait(now - began)
 		if err != nil {
@@ -47,13 +46,14 @@ type Reader struct {
 	// left is Unknown for a body that is chunked, or ends with the connection.
 	left    int64
 	chunked bool
+	waited  bool
 	chunks  chunkDecoder
 }
 
 // Open starts on a body of the given length. If that is Unknown, and the body
 // is not chunked, it ends with the connection.
 func (r *Reader) Open(stream *sock.Stream, length int64, chunked bool, patience Patience) {
-	r.stream, r.patience, r.left, r.chunked = stream, patience, length, chunked
+	r.stream, r.patience, r.left, r.chunked, r.waited = stream, patience, length, chunked, false
 	r.chunks.reset()
 }
 
@@ -75,7 +75,11 @@ func (r *Reader) Next(wait bool) ([]byte, error) {
 		case len(piece) > 0 || !wait:
 			return piece, nil
 		}
-		if err := persist(r.patience, r.stream.Fill); err != nil {
+		if !r.waited { // the kernel goes on acknowledging at once until the next write
+			r.waited = true
+			r.stream.Prompt()
+		}
+		if err := persist(r.patience, sock.Uptime(), r.stream.Fill); err != nil {
 			return nil, r.ended(err)
 		}
 	}
@@ -129,7 +133,7 @@ func (r *Reader) Splice(to *sock.Stream) (moved int64, readErr, writeErr error) 
 	r.stream.Release()
 	for !r.Done() {
 		var n int
-		if err := persist(r.patience, func(now, wait time.Duration) (err error) {
+		if err := persist(r.patience, sock.Uptime(), func(now, wait time.Duration) (err error) {
 			n, err = pipe.Fill(r.stream, r.left, now, wait)
 			return err
 		}); err != nil {

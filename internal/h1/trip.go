@@ -88,7 +88,7 @@ func (t *Trip) Do(conn *Conn, pool *Pool, now time.Duration, response *Response,
 	t.conn, t.pool, t.response, t.caller, t.heard = conn, pool, response, caller, false
 	err := t.send(now)
 	if err == nil {
-		err = t.receive()
+		err = t.receive(now)
 	}
 	if err != nil {
 		if errors.Is(err, sock.ErrStale) && pool != nil {
@@ -147,10 +147,10 @@ func (u *watchedUpload) Next(wait bool) ([]byte, error) {
 	return piece, err
 }
 
-func (t *Trip) receive() error {
+func (t *Trip) receive(now time.Duration) error {
 	r := t.response
 	for range maxInterim {
-		err := t.readHead()
+		err := t.readHead(now)
 		switch {
 		case errors.Is(err, errNoContinue): // RFC 9110 §10.1.1: the endpoint may not know Expect
 			*r = *Continue()
@@ -172,11 +172,12 @@ func (t *Trip) receive() error {
 		if r.Status == http.StatusContinue && t.upload != nil && t.awaitingContinue {
 			t.beginUpload()
 		}
+		now = sock.Uptime()
 	}
 	return errManyInterim
 }
 
-func (t *Trip) readHead() error {
+func (t *Trip) readHead(now time.Duration) error {
 	var scanner HeadScanner
 	for {
 		if buffered := t.conn.Buffered(); len(buffered) > 0 {
@@ -192,8 +193,10 @@ func (t *Trip) readHead() error {
 			if err != nil {
 				return err
 			}
+			t.conn.Prompt()
+			now = sock.Uptime()
 		}
-		if err := persist((*headWait)(t), t.conn.Fill); err != nil {
+		if err := persist((*headWait)(t), now, func(now, wait time.Duration) error { return t.conn.Fill(now, wait) }); err != nil {
 			return err
 		}
 	}

@@ -91,6 +91,9 @@ func (x *Exchange) sendHTTP1(pool *h1.Pool) error {
 	for prepared, usePool := false, pool != nil; ; {
 		now := sock.Uptime()
 		conn, err := x.connection(pool, usePool, now)
+		if !conn.Reused() {
+			now = sock.Uptime() // the dial is no part of the wait for a response
+		}
 		if err == nil && !prepared {
 			if err = x.prepare(conn); err != nil {
 				_ = conn.Socket().Close()

@@ -14,6 +14,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -36,12 +37,14 @@ type Conn struct {
 	raw    syscall.RawConn
 	peer   netip.AddrPort
 
-	// While direct is set, the reader is inside a call of raw and holds fd,
-	// and Read does not wait.
-	direct bool
-	fd     uintptr
-	in     transfer
-	out    transfer
+	// A system call that does not wait uses fd under mu's read lock, and so does
+	// without raw's layers: after such a call every return is mispredicted.
+	mu sync.RWMutex
+	fd int // closedFD after Close
+
+	// While direct is set, Read does not wait.
+	direct  bool
+	in, out transfer
 	// more tells the kernel that another write follows at once.
 	more bool
 
@@ -51,6 +54,8 @@ type Conn struct {
 	writeDeadline atomic.Bool
 	blockedSince  atomic.Int64
 }
+
+const closedFD = -1
 
 // transfer holds the arguments and results of a callback of RawConn, which
 // would allocate if it were a new closure each time.
@@ -63,24 +68,38 @@ type transfer struct {
 
 // NewConn takes over socket, which is connected to peer.
 func NewConn(socket Socket, peer netip.AddrPort) (*Conn, error) {
-	raw, err := socket.SyscallConn()
+	c := &Conn{socket: socket, peer: peer}
+	var err error
+	if c.raw, err = socket.SyscallConn(); err == nil {
+		err = c.raw.Control(func(fd uintptr) { c.fd = int(fd) })
+	}
 	if err != nil {
 		return nil, fmt.Errorf("use socket: %w", err)
 	}
-	c := &Conn{socket: socket, raw: raw, peer: peer}
-	c.out.step = c.sendStep
 	return c, nil
 }
+
+// hold returns the descriptor, which stays open until release. After Close, it
+// is one that every system call refuses.
+func (c *Conn) hold() int {
+	c.mu.RLock()
+	return c.fd
+}
+
+func (c *Conn) release() { c.mu.RUnlock() }
 
 func (c *Conn) Read(p []byte) (int, error) {
 	if len(p) == 0 {
 		return 0, nil
 	}
 	if c.direct {
-		return receive(c.fd, p)
+		return c.receive(p)
 	}
 	if c.in.step == nil {
-		c.in.step = c.receiveStep
+		c.in.step = func(uintptr) bool {
+			c.in.n, c.in.err = c.receive(c.in.bytes)
+			return !wouldBlock(c.in.err)
+		}
 	}
 	c.in.bytes = p
 	err := c.raw.Read(c.in.step)
@@ -91,19 +110,16 @@ func (c *Conn) Read(p []byte) (int, error) {
 	return c.in.n, c.in.err
 }
 
-func (c *Conn) receiveStep(fd uintptr) bool {
-	c.in.n, c.in.err = receive(fd, c.in.bytes)
-	return !wouldBlock(c.in.err)
-}
-
 // receive returns EAGAIN if nothing has come. That is a temporary net.Error,
 // so crypto/tls keeps a partial record and can be asked again.
-func receive(fd uintptr, p []byte) (int, error) {
+func (c *Conn) receive(p []byte) (int, error) {
 	for {
-		switch n, errno := recv(fd, p); {
+		n, errno := recv(c.hold(), p)
+		c.release()
+		switch {
 		case errno == unix.EINTR:
 		case errno != 0:
-			return 0, errno
+			return 0, failure(errno)
 		case n == 0:
 			return 0, io.EOF
 		default:
@@ -112,33 +128,55 @@ func receive(fd uintptr, p []byte) (int, error) {
 	}
 }
 
+func failure(errno unix.Errno) error {
+	if errno == unix.EBADF {
+		return net.ErrClosed
+	}
+	return errno
+}
+
 func wouldBlock(err error) bool {
 	return err == unix.EAGAIN //nolint:errorlint // never wrapped, and this runs several times a request
 }
 
 func (c *Conn) Write(p []byte) (int, error) {
-	c.out.bytes, c.out.n = p, 0
-	err := c.transmit(&c.out)
+	c.out.bytes, c.out.n, c.out.err = p, 0, nil
+	// Only the poller knows whether a deadline has passed.
+	if c.writeDeadline.Load() || !c.sendReady() {
+		if c.out.step == nil {
+			c.out.step = c.sendStep
+		}
+		c.out.err = c.transmit(&c.out)
+	}
 	c.out.bytes = nil
-	return c.out.n, err
+	return c.out.n, c.out.err
 }
 
-func (c *Conn) sendStep(fd uintptr) bool {
-	t := &c.out
-	for t.n < len(t.bytes) {
-		switch n, errno := send(fd, t.bytes[t.n:], c.more); errno {
+// sendReady sends as much as there is room for, and reports whether the write is over.
+func (c *Conn) sendReady() bool {
+	for t := &c.out; t.n < len(t.bytes); {
+		n, errno := send(c.hold(), t.bytes[t.n:], c.more)
+		c.release()
+		switch errno {
 		case 0:
 			t.n += n
 		case unix.EINTR:
 		case unix.EAGAIN:
-			c.block()
 			return false
 		default:
-			t.err = errno
+			t.err = failure(errno)
 			return true
 		}
 	}
 	return true
+}
+
+func (c *Conn) sendStep(uintptr) bool {
+	done := c.sendReady()
+	if !done {
+		c.block()
+	}
+	return done
 }
 
 // transmit runs t.step until it is done, or makes no progress for SendTimeout.
@@ -190,28 +228,39 @@ func (c *Conn) BlockedSince() time.Duration { return time.Duration(c.blockedSinc
 // PeerGone reports whether the peer has stopped sending or the socket is
 // closed. It reads nothing, so any goroutine may call it.
 func (c *Conn) PeerGone() bool {
-	gone := true
-	_ = c.raw.Control(func(fd uintptr) { gone = hungUp(fd) })
-	return gone
+	defer c.release()
+	fd := c.hold()
+	return fd == closedFD || hungUp(fd)
+}
+
+// Acknowledge has what has come acknowledged now, and not with the next write.
+// A peer that follows Nagle's algorithm sends nothing more until then, which
+// would otherwise be after 40 ms.
+func (c *Conn) Acknowledge() {
+	defer c.release()
+	setQuickAck(c.hold(), true)
 }
 
 // CloseWrite tells the peer that nothing more will be sent.
 func (c *Conn) CloseWrite() error {
-	var shutdownErr error
-	err := c.raw.Control(func(fd uintptr) { shutdownErr = unix.Shutdown(int(fd), unix.SHUT_WR) })
-	return errors.Join(err, shutdownErr)
+	defer c.release()
+	return unix.Shutdown(c.hold(), unix.SHUT_WR)
 }
 
 // Abort closes with a reset, which a peer cannot take for the end of a message.
 func (c *Conn) Abort() {
-	_ = c.raw.Control(func(fd uintptr) {
-		_ = unix.SetsockoptLinger(int(fd), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
-	})
+	_ = unix.SetsockoptLinger(c.hold(), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
+	c.release()
 	_ = c.Close()
 }
 
 // Close closes this process's copy of the socket.
-func (c *Conn) Close() error { return c.socket.Close() }
+func (c *Conn) Close() error {
+	c.mu.Lock()
+	c.fd = closedFD
+	c.mu.Unlock()
+	return c.socket.Close()
+}
 
 // SyscallConn gives the descriptor, for a handover.
 func (c *Conn) SyscallConn() (syscall.RawConn, error) { return c.raw, nil }
@@ -221,8 +270,8 @@ func (c *Conn) Peer() netip.AddrPort { return c.peer }
 
 // Local is this end's address, in the same terms as Peer.
 func (c *Conn) Local() netip.AddrPort {
-	var local unix.Sockaddr
-	_ = c.raw.Control(func(fd uintptr) { local, _ = unix.Getsockname(int(fd)) })
+	defer c.release()
+	local, _ := unix.Getsockname(c.hold())
 	return addrPort(local)
 }
 

@@ -22,7 +22,7 @@ func (s *Stream) Detach() *Detached {
 	s.Rest()
 	s.deadline = 0
 	_ = s.socket.SetReadDeadline(time.Time{})
-	return &Detached{Conn: s.conn, stream: s, pending: pending}
+	return &Detached{Conn: s.conn(), stream: s, pending: pending}
 }
 
 func (d *Detached) Read(p []byte) (int, error) {

@@ -20,6 +20,12 @@ type Listener struct {
 	raw     syscall.RawConn
 	address string
 
+	// acceptStep is step, made once, and the next three are its state.
+	acceptStep func(fd uintptr) bool
+	woken      bool
+	accepted   *Conn
+	acceptErr  error
+
 	// A descriptor numbered crowdedFrom or higher shows that few are left,
 	// because the kernel always gives out the lowest free one.
 	crowdedFrom int
@@ -45,6 +51,7 @@ func NewListener(socket syscall.Conn) (*Listener, error) {
 		return nil, err
 	}
 	l := &Listener{file: file, crowdedFrom: descriptors - descriptors/8}
+	l.acceptStep = l.step
 	if l.raw, err = file.SyscallConn(); err == nil {
 		err = l.raw.Control(l.prepare)
 	}
@@ -74,7 +81,7 @@ func duplicate(socket syscall.Conn) (*os.File, error) {
 	return os.NewFile(uintptr(copied), "socket"), nil
 }
 
-// prepare sets the options that accepted sockets inherit, which saves four
+// prepare sets the options that accepted sockets inherit, which saves as many
 // system calls for each of them.
 func (l *Listener) prepare(descriptor uintptr) {
 	const keepAliveSeconds = 30
@@ -89,6 +96,8 @@ func (l *Listener) prepare(descriptor uintptr) {
 	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1)
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, tcpKeepIdle, keepAliveSeconds)
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, keepAliveSeconds)
+	// The first response then acknowledges its request, which saves a packet. See Conn.Acknowledge.
+	setQuickAck(fd, false)
 }
 
 // Address is what the socket is bound to. It is the same in every process that shares the socket.
@@ -96,16 +105,22 @@ func (l *Listener) Address() string { return l.address }
 
 // Accept waits for a connection. After Interrupt it fails with os.ErrDeadlineExceeded.
 func (l *Listener) Accept() (*Conn, error) {
-	var conn *Conn
-	var acceptErr error
-	err := l.raw.Read(func(fd uintptr) bool {
-		conn, acceptErr = l.take(fd)
-		return !errors.Is(acceptErr, ErrNoneQueued)
-	})
-	if err != nil {
+	l.woken = false
+	if err := l.raw.Read(l.acceptStep); err != nil {
 		return nil, err
 	}
-	return conn, acceptErr
+	return l.accepted, l.acceptErr
+}
+
+// step looks before its first try, because Linux builds a whole socket before
+// it finds that there is no connection for it.
+func (l *Listener) step(fd uintptr) (done bool) {
+	if !l.woken && !polls(int(fd), unix.POLLIN) {
+		l.woken = true
+		return false
+	}
+	l.accepted, l.acceptErr = l.take(fd)
+	return !errors.Is(l.acceptErr, ErrNoneQueued)
 }
 
 // AcceptQueued takes a connection that is already waiting, even after Interrupt.
@@ -139,10 +154,7 @@ func (l *Listener) take(listener uintptr) (*Conn, error) {
 
 // HasQueued reports whether a connection is waiting to be accepted.
 func (l *Listener) HasQueued() (queued bool) {
-	_ = l.raw.Control(func(fd uintptr) {
-		n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
-		queued = err == nil && n > 0
-	})
+	_ = l.raw.Control(func(fd uintptr) { queued = polls(int(fd), unix.POLLIN) })
 	return queued
 }
 

@@ -16,8 +16,8 @@ var ErrQuiet = errors.New("nothing has arrived yet")
 // Stream is a plain or TLS connection with a read buffer that it holds only
 // while there are bytes in it. One goroutine reads and one writes.
 type Stream struct {
-	conn    net.Conn // socket, or TLS on top of it
 	socket  *Conn
+	secure  *tls.Conn // on top of socket, or nil
 	buffers *Buffers
 
 	buf        *buffer
@@ -30,15 +30,15 @@ type Stream struct {
 
 	outgoing  []byte
 	lookFirst bool
+	prompt    bool
 	readErr   error
 	waitStep  func(fd uintptr) bool
-	pollStep  func(fd uintptr)
 }
 
 // NewStream reads from socket into buffers of at least the given size.
 func NewStream(socket *Conn, buffers *Buffers, size int) *Stream {
-	s := &Stream{conn: socket, socket: socket, buffers: buffers, want: size, initial: size, most: LargeBuffer}
-	s.waitStep = s.step
+	s := &Stream{socket: socket, buffers: buffers, want: size, initial: size, most: LargeBuffer}
+	s.waitStep = func(uintptr) bool { return s.step() } // unlike a method value, this inlines step
 	return s
 }
 
@@ -49,18 +49,24 @@ func (s *Stream) AllowBulk() { s.most = BulkBuffer }
 func (s *Stream) Socket() *Conn { return s.socket }
 
 // Plain reports whether the stream's bytes are those of its socket.
-func (s *Stream) Plain() bool { return s.conn == net.Conn(s.socket) }
+func (s *Stream) Plain() bool { return s.secure == nil }
+
+func (s *Stream) conn() net.Conn {
+	if s.Plain() {
+		return s.socket
+	}
+	return s.secure
+}
 
 // StartTLS puts TLS on the stream. The caller runs the handshake on the
 // connection that it gets, before the stream is used again.
 func (s *Stream) StartTLS(side func(net.Conn, *tls.Config) *tls.Conn, config *tls.Config) *tls.Conn {
-	under := s.conn
+	under := s.conn()
 	if detached := s.Detach(); detached.pending != nil {
 		under = detached
 	}
-	secure := side(under, config)
-	s.conn = secure
-	return secure
+	s.secure = side(under, config)
+	return s.secure
 }
 
 // Buffered returns the bytes that were read and not consumed. They, and those
@@ -106,6 +112,10 @@ var ErrStale = errors.New("the idle connection can no longer be used")
 // would find nothing. With look, it checks before sending that nothing has come.
 func (s *Stream) Ask(request []byte, look bool) { s.outgoing, s.lookFirst = request, look }
 
+// Prompt says that the peer has stopped in mid-message. If the next Fill has to
+// wait, it calls Conn.Acknowledge first.
+func (s *Stream) Prompt() { s.prompt = true }
+
 // Fill reads at least one more byte into the buffer, which grows if it is
 // full. It returns ErrQuiet after between half of wait and all of it.
 func (s *Stream) Fill(now, wait time.Duration) error {
@@ -149,22 +159,26 @@ func (s *Stream) Wake() {
 	_ = s.socket.SetReadDeadline(time.Unix(1, 0))
 }
 
-func (s *Stream) step(fd uintptr) (done bool) {
+func (s *Stream) step() (done bool) {
 	if s.outgoing == nil {
-		return s.read(fd)
+		if done = s.read(); !done && s.prompt {
+			s.socket.Acknowledge()
+		}
+		s.prompt = false
+		return done
 	}
 	request := s.outgoing
 	s.outgoing = nil
-	if s.lookFirst && s.read(fd) {
+	if s.lookFirst && s.read() {
 		s.readErr = ErrStale
 		return true
 	}
-	_, err := s.conn.Write(request)
+	_, err := s.Write(request)
 	if err == nil {
 		return false
 	}
 	// A peer that refused the request may have said why before it closed.
-	s.read(fd)
+	s.read()
 	if s.readErr != nil {
 		s.readErr = err
 	}
@@ -173,25 +187,25 @@ func (s *Stream) step(fd uintptr) (done bool) {
 
 // Poll is Fill without the wait.
 func (s *Stream) Poll() error {
-	if s.pollStep == nil {
-		s.pollStep = func(fd uintptr) { s.read(fd) }
-	}
-	if err := s.socket.raw.Control(s.pollStep); err != nil {
-		return err
-	}
-	if wouldBlock(s.readErr) {
+	if !s.read() {
 		return ErrQuiet
 	}
 	return s.readErr
 }
 
 // read tries once, and reports whether it got bytes or an error.
-func (s *Stream) read(fd uintptr) bool {
+func (s *Stream) read() bool {
 	s.makeRoom()
 	room := s.buf.bytes[s.end:]
-	s.socket.direct, s.socket.fd = true, fd
-	n, err := s.conn.Read(room)
-	s.socket.direct = false
+	var n int
+	var err error
+	if s.Plain() {
+		n, err = s.socket.receive(room)
+	} else {
+		s.socket.direct = true
+		n, err = s.secure.Read(room)
+		s.socket.direct = false
+	}
 	if n == 0 {
 		s.Release()
 		s.readErr = err
@@ -222,33 +236,38 @@ func (s *Stream) makeRoom() {
 	}
 }
 
-func (s *Stream) Write(p []byte) (int, error) { return s.conn.Write(p) }
+func (s *Stream) Write(p []byte) (int, error) {
+	if s.Plain() {
+		return s.socket.Write(p)
+	}
+	return s.secure.Write(p)
+}
 
 // WriteLast holds p back until CloseWrite, so that the FIN goes in the same packet.
 // Close will not do in its place: with input unread, that drops p.
 func (s *Stream) WriteLast(p []byte) (int, error) {
 	s.socket.more = true
-	return s.conn.Write(p)
+	return s.Write(p)
 }
 
 // WritePair writes first and then second, in as few packets as they fit in.
 func (s *Stream) WritePair(first, second []byte) error {
 	if len(first) > 0 {
 		s.socket.more = true
-		_, err := s.conn.Write(first)
+		_, err := s.Write(first)
 		s.socket.more = false
 		if err != nil {
 			return err
 		}
 	}
-	_, err := s.conn.Write(second)
+	_, err := s.Write(second)
 	return err
 }
 
 // CloseWrite tells the peer that nothing more will be sent.
 func (s *Stream) CloseWrite() error {
-	if secure, ok := s.conn.(*tls.Conn); ok {
-		if err := secure.CloseWrite(); err != nil {
+	if !s.Plain() {
+		if err := s.secure.CloseWrite(); err != nil {
 			return err
 		}
 	}
@@ -256,4 +275,4 @@ func (s *Stream) CloseWrite() error {
 }
 
 // Close ends any TLS session in good order, and closes the socket.
-func (s *Stream) Close() error { return s.conn.Close() }
+func (s *Stream) Close() error { return s.conn().Close() }

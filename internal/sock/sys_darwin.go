@@ -8,20 +8,31 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func recv(fd uintptr, p []byte) (int, unix.Errno) { return withErrno(unix.Read(int(fd), p)) }
+func recv(fd int, p []byte) (int, unix.Errno) { return withErrno(unix.Read(fd, p)) }
 
-func send(fd uintptr, p []byte, _ bool) (int, unix.Errno) { return withErrno(unix.Write(int(fd), p)) }
+func send(fd int, p []byte, _ bool) (int, unix.Errno) { return withErrno(unix.Write(fd, p)) }
 
 func withErrno(n int, err error) (int, unix.Errno) {
 	errno, _ := errors.AsType[unix.Errno](err)
 	return n, errno
 }
 
-func hungUp(fd uintptr) bool {
+func hungUp(fd int) bool {
 	polled := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
 	_, err := unix.Poll(polled, 0)
 	return err == nil && polled[0].Revents&(unix.POLLHUP|unix.POLLERR) != 0
 }
+
+// polls reports whether fd has one of the events, or an error, now.
+func polls(fd int, events int16) bool {
+	for {
+		if n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: events}}, 0); !errors.Is(err, unix.EINTR) {
+			return err == nil && n > 0
+		}
+	}
+}
+
+func setQuickAck(int, bool) {}
 
 func accept(fd uintptr) (int, netip.AddrPort, error) {
 	// Without accept4, a fork between these calls would leak the socket.

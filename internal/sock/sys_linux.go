@@ -11,27 +11,41 @@ import (
 )
 
 // recv and send never block, so the scheduler need not be told of them. Unlike
-// read and write, they also skip the kernel's file layer. x/sys would add
-// two frames, and every return after a system call is mispredicted.
-func recv(fd uintptr, p []byte) (int, unix.Errno) {
-	n, _, errno := syscall.RawSyscall6(unix.SYS_RECVFROM, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), 0, 0, 0)
+// read and write, they also skip the kernel's file layer. x/sys would add two frames.
+func recv(fd int, p []byte) (int, unix.Errno) {
+	n, _, errno := syscall.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), 0, 0, 0)
 	return int(n), errno
 }
 
-func send(fd uintptr, p []byte, more bool) (int, unix.Errno) {
+func send(fd int, p []byte, more bool) (int, unix.Errno) {
 	flags := uintptr(unix.MSG_NOSIGNAL)
 	if more {
 		flags |= unix.MSG_MORE
 	}
-	n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), flags, 0, 0)
+	n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), flags, 0, 0)
 	return int(n), errno
 }
 
 // hungUp sees a FIN even behind unread data, such as TLS's closing alert.
-func hungUp(fd uintptr) bool {
-	polled := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}
-	n, err := unix.Poll(polled, 0)
-	return err == nil && n > 0
+func hungUp(fd int) bool { return polls(fd, unix.POLLRDHUP) }
+
+// polls reports whether fd has one of the events, or an error, now.
+func polls(fd int, events int16) bool {
+	polled, noWait := unix.PollFd{Fd: int32(fd), Events: events}, unix.Timespec{}
+	for {
+		n, _, errno := syscall.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&polled)), 1, uintptr(unsafe.Pointer(&noWait)), 0, 0, 0)
+		if errno != unix.EINTR {
+			return errno == 0 && n > 0
+		}
+	}
+}
+
+func setQuickAck(fd int, on bool) {
+	value := 0
+	if on {
+		value = 1
+	}
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_QUICKACK, value)
 }
 
 // accept does without unix.Accept4, which makes a second system call to learn the protocol.
