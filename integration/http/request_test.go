@@ -255,3 +255,14 @@ func TestClientMayCloseItsHalfAndStillGetItsAnswer(t *testing.T) {
 		}
 	})
 }
+
+func TestClientThatIsTakenForGoneIsShownNoStatus(t *testing.T) {
+	onBothCarriers(t, func(t *testing.T, express bool) {
+		client, backend := converse(t, express, get("/"), "")
+		backend.ReadHead()
+		client.CloseWrite()
+		if got := client.ReadAll(); got != "" {
+			t.Errorf("got %q", got)
+		}
+	})
+}
