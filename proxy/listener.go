@@ -82,11 +82,28 @@ func (l *Listener) Update(config ListenerConfig) {
 	}
 	l.facts.Store(&policy.Listener{Name: config.Name, RedirectHTTPS: config.RedirectHTTPS})
 	l.config.Store(&config)
+	if l.stopped != nil {
+		l.setDeferring()
+	}
 }
+
+// setDeferring waits for Start, since until then the socket may be another process's.
+func (l *Listener) setDeferring() {
+	if l.config.Load().TCP { // the endpoint may be the one to speak first
+		l.socket.StopDeferring()
+	} else {
+		l.socket.AllowDeferring()
+	}
+}
+
+// PrepareClose returns how long the listener must go on accepting before the
+// socket's last copy can close without loss. That is 0 unless it has been busy.
+func (l *Listener) PrepareClose() time.Duration { return l.socket.StopDeferring() }
 
 // Start begins to accept.
 func (l *Listener) Start() {
 	l.stopped = make(chan struct{})
+	l.setDeferring()
 	go l.acceptAll()
 }
 

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -77,6 +78,8 @@ func (s *server) discard(p *plan) {
 }
 
 func (s *server) commit(p *plan) {
+	// This comes first, so that a listener that is to go keeps its routes and policies meanwhile.
+	time.Sleep(prepareClose(without(s.listeners, p.listeners, (*listener).sameSocket)))
 	s.log.configure(p.cfg.Log)
 	p.tls.Commit()
 	outputs := snapshot.Outputs{Tracer: p.tracer, Challenge: s.certs.Challenge}

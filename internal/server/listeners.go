@@ -6,6 +6,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"time"
 
 	"edge/conf"
 	"edge/internal/admin"
@@ -97,6 +98,14 @@ func (s *server) commitListeners(p *plan) {
 	for _, l := range dropped {
 		l.front.Close(true)
 	}
+}
+
+// prepareClose returns how long the listeners must go on accepting before they close for good.
+func prepareClose(listeners []*listener) (wait time.Duration) {
+	for _, l := range listeners {
+		wait = max(wait, l.front.PrepareClose())
+	}
+	return wait
 }
 
 func (s *server) startListeners() {

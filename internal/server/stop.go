@@ -47,7 +47,8 @@ const deregisterTimeout = 2 * time.Second
 
 // shutDown stops the current process, and with it all the others.
 func (s *server) shutDown() {
-	s.enter(admin.PhaseLeaving, time.Now().Add(s.cfg.Drain.Delay))
+	delay := max(s.cfg.Drain.Delay, prepareClose(s.listeners))
+	s.enter(admin.PhaseLeaving, time.Now().Add(delay))
 	if s.upgrade != nil {
 		s.rollBack(errStopping)
 	}
@@ -55,14 +56,14 @@ func (s *server) shutDown() {
 	s.watch.stop()
 	elders := s.elders.stop(s.stop.forced)
 
-	s.log.Info("leaving: readiness fails from now on", "delay", s.cfg.Drain.Delay)
-	_ = s.during(s.stop.forced, admin.PhaseLeaving, s.cfg.Drain.Delay, func(delay context.Context) error {
+	s.log.Info("leaving: readiness fails from now on", "delay", delay)
+	_ = s.during(s.stop.forced, admin.PhaseLeaving, delay, func(leaving context.Context) error {
 		ctx, cancel := context.WithTimeout(s.stop.forced, deregisterTimeout)
 		defer cancel()
 		if err := s.snapshots.Leave(ctx); err != nil {
 			s.log.Warn("cannot deregister from Consul", "error", err)
 		}
-		<-delay.Done()
+		<-leaving.Done()
 		return nil
 	})
 

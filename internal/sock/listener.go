@@ -14,11 +14,13 @@ import (
 var ErrNoneQueued = errors.New("no connection is queued")
 
 // Listener accepts on its own copy of a listening socket. One goroutine uses
-// it, and any other may call Interrupt.
+// it, and any other may call Interrupt, AllowDeferring and StopDeferring.
 type Listener struct {
 	file    *os.File
 	raw     syscall.RawConn
 	address string
+
+	deferral deferral
 
 	// acceptStep is step, made once, and the next three are its state.
 	acceptStep func(fd uintptr) bool
@@ -139,7 +141,8 @@ func (l *Listener) take(listener uintptr) (*Conn, error) {
 			if fd >= l.crowdedFrom {
 				l.beWary()
 			}
-			return NewConn(os.NewFile(uintptr(fd), "socket"), peer)
+			l.deferral.count(int(listener))
+			return &Conn{fd: fd, peer: peer}, nil
 		case wouldBlock(err):
 			return nil, ErrNoneQueued
 		case errors.Is(err, unix.EINTR), errors.Is(err, unix.ECONNABORTED):

@@ -6,19 +6,24 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // pair returns both ends of a TCP connection.
 func pair(t *testing.T) (*Stream, net.Conn) {
 	t.Helper()
-	socket, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	var config net.ListenConfig
+	config.SetMultipathTCP(false)
+	socket, err := config.Listen(t.Context(), "tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer socket.Close()
-	listener, err := NewListener(socket)
+	listener, err := NewListener(socket.(*net.TCPListener))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -103,5 +108,63 @@ func TestBatcherSendsAllBeforeItCloses(t *testing.T) {
 	}()
 	if got, err := io.ReadAll(peer); err != nil || !bytes.Equal(got, bytes.Repeat(piece, 1000)) {
 		t.Errorf("got %d bytes, %v", len(got), err)
+	}
+}
+
+func TestConnectionThatNeverWaitsStaysOutOfThePoller(t *testing.T) {
+	s, peer := pair(t)
+	_, _ = io.WriteString(peer, "request")
+	for !polls(s.socket.fd, unix.POLLIN) {
+		runtime.Gosched()
+	}
+	if err := fill(s); err != nil {
+		t.Fatal(err)
+	}
+	_, _ = s.Write(s.Buffered())
+	if err := s.Close(); err != nil || s.socket.joined.Load() {
+		t.Errorf("closed with %v, and joined: %v", err, s.socket.joined.Load())
+	}
+	if got, err := io.ReadAll(peer); string(got) != "request" || err != nil {
+		t.Errorf("the peer got %q, %v", got, err)
+	}
+}
+
+func TestClosedConnectionLeavesTheNextOwnerOfItsDescriptorAlone(t *testing.T) {
+	for name, use := range map[string]func(*Stream) error{
+		"before joining": func(*Stream) error { return nil },
+		"after joining":  func(s *Stream) error { return s.Socket().SetReadDeadline(time.Time{}) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			closed, _ := pair(t)
+			if err := errors.Join(use(closed), closed.Close()); err != nil {
+				t.Fatal(err)
+			}
+			next, peer := pair(t)
+			_, writeErr := closed.Write([]byte("stray"))
+			for _, err := range []error{writeErr, closed.Poll(), fill(closed), closed.CloseWrite(), closed.Close()} {
+				if err == nil || errors.Is(err, ErrQuiet) {
+					t.Errorf("a closed connection answered %v", err)
+				}
+			}
+			if !closed.Socket().PeerGone() {
+				t.Error("a closed connection still has a peer")
+			}
+			_, _ = next.Write([]byte("own"))
+			_ = next.Close()
+			if got, _ := io.ReadAll(peer); string(got) != "own" {
+				t.Errorf("the next connection's peer got %q", got)
+			}
+		})
+	}
+}
+
+func TestCloseEndsAWaitThatIsJustBeginning(t *testing.T) {
+	for range 200 {
+		s, peer := pair(t)
+		go s.Socket().Abort()
+		if err := fill(s); err == nil || errors.Is(err, ErrQuiet) {
+			t.Fatalf("got %v", err)
+		}
+		_ = peer.Close()
 	}
 }

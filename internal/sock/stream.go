@@ -119,6 +119,9 @@ func (s *Stream) Prompt() { s.prompt = true }
 // Fill reads at least one more byte into the buffer, which grows if it is
 // full. It returns ErrQuiet after between half of wait and all of it.
 func (s *Stream) Fill(now, wait time.Duration) error {
+	if !s.socket.joined.Load() && s.step() {
+		return s.readErr
+	}
 	if err := s.arm(now, wait); err != nil {
 		return err
 	}
@@ -129,7 +132,7 @@ func (s *Stream) Fill(now, wait time.Duration) error {
 }
 
 // arm leaves a deadline that is near enough alone, so that a busy connection
-// moves its timer a few times a second and not once a request.
+// moves its timer a few times a second and not once a request. The first one joins the poller.
 func (s *Stream) arm(now, wait time.Duration) error {
 	if left := s.deadline - now; left > wait || left <= wait/2 {
 		s.deadline = now + wait

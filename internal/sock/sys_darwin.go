@@ -12,6 +12,10 @@ func recv(fd int, p []byte) (int, unix.Errno) { return withErrno(unix.Read(fd, p
 
 func send(fd int, p []byte, _ bool) (int, unix.Errno) { return withErrno(unix.Write(fd, p)) }
 
+func shutDown(fd int) error { return unix.Shutdown(fd, unix.SHUT_WR) }
+
+func closeSocket(fd int) error { return unix.Close(fd) }
+
 func withErrno(n int, err error) (int, unix.Errno) {
 	errno, _ := errors.AsType[unix.Errno](err)
 	return n, errno
@@ -33,6 +37,10 @@ func polls(fd int, events int16) bool {
 }
 
 func setQuickAck(int, bool) {}
+
+func setDeferAccept(int, int) {}
+
+func defersAccept(int) bool { return false }
 
 func accept(fd uintptr) (int, netip.AddrPort, error) {
 	// Without accept4, a fork between these calls would leak the socket.

@@ -26,6 +26,24 @@ func send(fd int, p []byte, more bool) (int, unix.Errno) {
 	return int(n), errno
 }
 
+// shutDown and closeSocket do not block either. Telling the scheduler would wake its monitor thread.
+func shutDown(fd int) error {
+	_, _, errno := syscall.RawSyscall(unix.SYS_SHUTDOWN, uintptr(fd), unix.SHUT_WR, 0)
+	return errorOf(errno)
+}
+
+func closeSocket(fd int) error {
+	_, _, errno := syscall.RawSyscall(unix.SYS_CLOSE, uintptr(fd), 0, 0)
+	return errorOf(errno)
+}
+
+func errorOf(errno unix.Errno) error {
+	if errno == 0 {
+		return nil
+	}
+	return errno
+}
+
 // hungUp sees a FIN even behind unread data, such as TLS's closing alert.
 func hungUp(fd int) bool { return polls(fd, unix.POLLRDHUP) }
 
@@ -46,6 +64,15 @@ func setQuickAck(fd int, on bool) {
 		value = 1
 	}
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_QUICKACK, value)
+}
+
+func setDeferAccept(fd, seconds int) {
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_DEFER_ACCEPT, seconds)
+}
+
+func defersAccept(fd int) bool {
+	seconds, err := unix.GetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_DEFER_ACCEPT)
+	return err == nil && seconds > 0
 }
 
 // accept does without unix.Accept4, which makes a second system call to learn the protocol.

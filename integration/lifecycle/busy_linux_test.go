@@ -1,0 +1,80 @@
+package lifecycle_test
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"edge/integration/harness"
+)
+
+// heldByKernel reports whether the server's end of conn is still in SYN_RECV.
+func heldByKernel(t *testing.T, conn *harness.Conn) bool {
+	table, err := os.ReadFile("/proc/net/tcp")
+	must(t, err)
+	server, client := netip.MustParseAddrPort(conn.RemoteAddr().String()), netip.MustParseAddrPort(conn.LocalAddr().String())
+	return strings.Contains(string(table), fmt.Sprintf(":%04X 0100007F:%04X 03 ", server.Port(), client.Port()))
+}
+
+// dialHeld makes the listener busy, and returns a silent connection that edge does not know of yet.
+func dialHeld(t *testing.T, addr string) (conn *harness.Conn) {
+	harness.Eventually(t, "the kernel to hold a connection", func() bool {
+		for range 1000 {
+			harness.Dial(t, addr).Reset()
+		}
+		conn = harness.Dial(t, addr)
+		return heldByKernel(t, conn)
+	})
+	return conn
+}
+
+func TestBusyListenerLosesNoSilentConnectionWhenItCloses(t *testing.T) {
+	t.Parallel()
+	const both, other = `[{address: "${HTTP}"}, {address: "${ADDR_other}"}]`, `[{address: "${ADDR_other}"}]`
+	for name, closeListener := range map[string]func(*harness.Edge, string){
+		"stop": func(e *harness.Edge, _ string) { e.Signal(syscall.SIGTERM) },
+		"stop after an upgrade": func(e *harness.Edge, _ string) {
+			e.Upgrade()
+			e.Signal(syscall.SIGTERM)
+		},
+		"reload": func(e *harness.Edge, without string) {
+			e.SetConfig(without)
+			e.Reload()
+		},
+		"upgrade": func(e *harness.Edge, without string) {
+			e.SetConfig(without)
+			e.Upgrade()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			backend := harness.Echo(t, "a")
+			e := harness.Start(t, configOn(both, backend.Addr))
+			silent := dialHeld(t, e.Addr("HTTP"))
+			closeListener(e, configOn(other, backend.Addr))
+			harness.Eventually(t, "the kernel to let go", func() bool { return !heldByKernel(t, silent) })
+			silent.Send(post)
+			wantOK(t, silent.Response("POST"))
+			awaitRefused(t, e.Addr("HTTP"))
+		})
+	}
+}
+
+func TestBusyListenerThatTurnsToTCPHoldsNothingBack(t *testing.T) {
+	t.Parallel()
+	for _, command := range []string{"reload", "upgrade"} {
+		t.Run(command, func(t *testing.T) {
+			t.Parallel()
+			e := harness.Start(t, config(harness.Echo(t, "a").Addr))
+			dialHeld(t, e.Addr("HTTP"))
+			e.SetConfig(fmt.Sprintf("listeners: [{address: \"${HTTP}\", tcp: {service: echo}}]\nservices: {echo: {endpoints: [%q]}}\n", harness.TCPEcho(t)))
+			e.MustRun(command)
+			harness.Eventually(t, "a silent connection to be queued at once", func() bool {
+				return !heldByKernel(t, harness.Dial(t, e.Addr("HTTP")))
+			})
+		})
+	}
+}
