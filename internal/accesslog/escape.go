@@ -53,11 +53,18 @@ func plainPrefix(s string) int {
 			break
 		}
 	}
-	for n < len(s) && s[n] >= ' ' && s[n] <= '~' && s[n] != '"' && s[n] != '\\' {
+	for n < len(s) && isPlain[s[n]] {
 		n++
 	}
 	return n
 }
+
+var isPlain = func() (table [256]bool) {
+	for c := ' '; c <= '~'; c++ {
+		table[c] = c != '"' && c != '\\'
+	}
+	return table
+}()
 
 // appendEscape escapes the start of s, and returns how many bytes that was.
 func appendEscape(b []byte, s string, format Format) ([]byte, int) {

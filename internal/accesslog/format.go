@@ -82,6 +82,9 @@ func appendMember(b []byte, opening, value string, limit int) []byte {
 		return b
 	}
 	b = append(b, opening...)
+	if len(value) <= limit && plainPrefix(value) == len(value) {
+		return append(append(b, value...), '"')
+	}
 	return append(appendText(b, value, len(b)+limit, JSON), '"')
 }
 
