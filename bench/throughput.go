@@ -64,7 +64,9 @@ func throughputRows() []row {
 		{"realistic", "1,000 routes, a policy, header edits and the access log", workload{
 			setup: subject.Setup{Routes: 1000, Policy: true, AccessLog: true}, generator: wrk(small()),
 		}.run},
-		{"connect", "A new connection for each request", workload{generator: wrk(small("Connection: close")), byCPU: true}.run},
+		{"connect", "A new connection for each request", workload{
+			setup: subject.Setup{Deferred: true}, generator: wrk(small("Connection: close")), byCPU: true,
+		}.run},
 		{"large", "1 MiB responses, 16 connections", workload{generator: load.Wrk{Request: large, Connections: 16}, byCPU: true}.run},
 		{"http2", "HTTP/2 over TLS, 8 connections of 8 streams", workload{
 			setup: secure, generator: load.H2load{Request: small(), Connections: 8, Streams: 8},
@@ -81,7 +83,7 @@ func throughputRows() []row {
 			setup: subject.Setup{TCP: true}, generator: load.Wrk{Request: large, Connections: 8}, byCPU: true,
 		}.run},
 		{"handshakes", "Full TLS handshakes, each with a request", workload{
-			setup: secure, generator: load.Handshakes{Request: small("Connection: close"), Workers: 16}, byCPU: true,
+			setup: subject.Setup{TLS: true, Deferred: true}, generator: load.Handshakes{Request: small("Connection: close"), Workers: 16}, byCPU: true,
 		}.run},
 	}
 }

@@ -24,6 +24,7 @@ type Setup struct {
 	Streams   bool // there will be WebSockets or server-sent events
 	Policy    bool // an address rule and three header edits
 	AccessLog bool
+	Deferred  bool // peers that can do so use TCP_DEFER_ACCEPT, as a busy edge does
 
 	Generation int  // if not zero, responses carry it, so that a change can be seen to take effect
 	Tuned      bool // a peer's best settings for reloads
