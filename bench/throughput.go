@@ -75,10 +75,7 @@ func throughputRows() []row {
 			setup: subject.Setup{TLS: true, GRPC: true}, backend: func(s *backend.Set) string { return s.GRPC },
 			generator: load.H2load{Request: call, Connections: 8, Streams: 8, GRPC: true},
 		}.run},
-		{"websocket", "WebSocket echo of 100 bytes", workload{
-			setup: subject.Setup{Streams: true}, backend: func(s *backend.Set) string { return s.WebSocket },
-			generator: load.WebSockets{Connections: connections}, byCPU: true,
-		}.run},
+		{"websocket", "WebSocket echo of 100 bytes", webSocketRow},
 		{"tcp", "TCP bulk, by the MiB, 8 connections", workload{
 			setup: subject.Setup{TCP: true}, generator: load.Wrk{Request: large, Connections: 8}, byCPU: true,
 		}.run},
@@ -114,6 +111,13 @@ func (w workload) run(ctx context.Context, b *bench, r row) {
 	}
 	printContest(r.title, entrants, find(entrants, base))
 	b.summary = append(b.summary, verdict{r.title, w.byCPU, entrants})
+}
+
+func webSocketRow(ctx context.Context, b *bench, r row) {
+	workload{
+		setup:     subject.Setup{Streams: true, Endpoints: []string{b.backends.WebSocket}},
+		generator: load.WebSockets{Connections: connections, Ends: b.backends.Lent}, byCPU: true,
+	}.run(ctx, b, r)
 }
 
 func accessLogRow(ctx context.Context, b *bench, r row) {

@@ -40,13 +40,15 @@ type Set struct {
 	WebSocket string   // echoes short messages
 	Checked   string   // traffic.Handler
 
+	Lent chan net.Conn
+
 	nginx     *daemon.Daemon
 	listeners []net.Listener
 }
 
 // Start starts every backend.
 func Start(ctx context.Context) (_ *Set, err error) {
-	s := new(Set)
+	s := &Set{Lent: make(chan net.Conn)}
 	if s.nginx, err = daemon.New(ctx); err != nil {
 		return nil, err
 	}
@@ -54,7 +56,7 @@ func Start(ctx context.Context) (_ *Set, err error) {
 		s.startNginx(),
 		s.listen(&s.Slow, each(serveSlow)),
 		s.listen(&s.GRPC, each(serveGRPC)),
-		s.listen(&s.WebSocket, each(serveWebSocket)),
+		s.listen(&s.WebSocket, each(s.serveWebSocket)),
 		s.listen(&s.Checked, func(l net.Listener) { _ = http.Serve(l, traffic.Handler("checked")) }), // ends with Close
 	); err != nil {
 		s.Close()
@@ -127,8 +129,9 @@ func each(serve func(net.Conn) error) func(net.Listener) {
 				return
 			}
 			go func() {
-				defer conn.Close()
-				_ = serve(conn)
+				if !errors.Is(serve(conn), errLent) {
+					conn.Close()
+				}
 			}()
 		}
 	}

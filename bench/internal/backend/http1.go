@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"crypto/sha1"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -32,8 +33,13 @@ func serveSlow(conn net.Conn) error {
 	}
 }
 
+// LendPath is where a WebSocket goes to Set.Lent after its handshake.
+const LendPath = "/lend"
+
+var errLent = errors.New("the connection is another's to close")
+
 // serveWebSocket echoes messages of up to 125 bytes, whose frames have a fixed head (RFC 6455, section 5.2).
-func serveWebSocket(conn net.Conn) error {
+func (s *Set) serveWebSocket(conn net.Conn) error {
 	reader := bufio.NewReaderSize(conn, 512)
 	req, err := http.ReadRequest(reader)
 	if err != nil {
@@ -43,6 +49,10 @@ func serveWebSocket(conn net.Conn) error {
 	if _, err := fmt.Fprintf(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Accept: %s\r\n\r\n",
 		base64.StdEncoding.EncodeToString(accept[:])); err != nil {
 		return err
+	}
+	if req.URL.Path == LendPath {
+		s.Lent <- conn
+		return errLent
 	}
 	head, reply := make([]byte, 6), make([]byte, 2+127)
 	for {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,17 +16,13 @@ import (
 // which would turn a steady rate into bursts, so the loop has its own epoll.
 const tick = 100 * time.Microsecond
 
-const timerEvent = -1
-
 type pacer struct {
 	FixedRate
-	epoll, timer int
-	request      []byte
-	start        time.Time
-	conns        []pacedConn
-	free         []int32
-	sent         int
-	latencies    []time.Duration
+	request   []byte
+	start     time.Time
+	free      []*pacedConn
+	sent      int
+	latencies []time.Duration
 }
 
 type pacedConn struct {
@@ -37,72 +32,58 @@ type pacedConn struct {
 }
 
 // Run implements [Generator].
-func (f FixedRate) Run(ctx context.Context, t traffic.Target, d time.Duration) (_ Result, err error) {
+func (f FixedRate) Run(ctx context.Context, t traffic.Target, d time.Duration) (Result, error) {
 	total := int(f.Rate * d.Seconds())
 	p := &pacer{FixedRate: f, request: f.wire(t), latencies: make([]time.Duration, 0, total)}
-	if p.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
+	events, err := newPoller()
+	if err != nil {
 		return Result{}, err
 	}
-	defer unix.Close(p.epoll)
-	if p.timer, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK); err != nil {
-		return Result{}, err
-	}
-	defer unix.Close(p.timer)
-	defer func() {
-		for _, c := range p.conns {
-			unix.Close(c.fd)
-		}
-	}()
+	defer events.close()
 	for range f.Connections {
-		if err := p.connect(t); err != nil {
+		if err := p.connect(events, t); err != nil {
 			return Result{}, err
 		}
 	}
-
-	step := unix.NsecToTimespec(tick.Nanoseconds())
-	p.start = time.Now()
-	if err := errors.Join(
-		p.watch(p.timer, timerEvent),
-		unix.TimerfdSettime(p.timer, 0, &unix.ItimerSpec{Interval: step, Value: step}, nil),
-	); err != nil {
+	if err := p.startTicks(events); err != nil {
 		return Result{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*d+timeout)
 	defer cancel()
-	events := make([]unix.EpollEvent, f.Connections+1)
 	for len(p.latencies) < total {
-		if err := errors.Join(ctx.Err(), p.receive(events), p.send(total)); err != nil {
+		if err := errors.Join(ctx.Err(), events.turn(), p.send(total)); err != nil {
 			return Result{}, err
 		}
 	}
 	return Result{int64(total), time.Since(p.start), p99(p.latencies)}, nil
 }
 
-// connect takes a proven connection out of Go's poller.
-func (p *pacer) connect(t traffic.Target) error {
+func (p *pacer) connect(events *poller, t traffic.Target) error {
 	conn, err := p.Open(t)
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	raw, err := conn.(*net.TCPConn).SyscallConn()
+	c := &pacedConn{answer: make([]byte, 0, len(p.Want)+4096)}
+	p.free = append(p.free, c)
+	c.fd, err = events.adopt(conn, func(int) error { return p.read(c) })
+	return err
+}
+
+func (p *pacer) startTicks(events *poller) error {
+	timer, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
 	if err != nil {
 		return err
 	}
-	var fd int
-	var dupErr error
-	err = raw.Control(func(original uintptr) { fd, dupErr = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) })
-	if err := errors.Join(err, dupErr); err != nil {
-		return err
-	}
-	id := int32(len(p.conns))
-	p.conns = append(p.conns, pacedConn{fd: fd, answer: make([]byte, 0, len(p.Want)+4096)})
-	p.free = append(p.free, id)
-	return p.watch(fd, id)
-}
-
-func (p *pacer) watch(fd int, id int32) error {
-	return unix.EpollCtl(p.epoll, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN, Fd: id})
+	step := unix.NsecToTimespec(tick.Nanoseconds())
+	p.start = time.Now()
+	return errors.Join(
+		events.watch(timer, func(int) error {
+			var expirations [8]byte
+			_, err := unix.Read(timer, expirations[:])
+			return err
+		}),
+		unix.TimerfdSettime(timer, 0, &unix.ItimerSpec{Interval: step, Value: step}, nil),
+	)
 }
 
 // send sends the requests that are due, as far as connections are free.
@@ -113,45 +94,20 @@ func (p *pacer) send(total int) error {
 		if due > now {
 			break
 		}
-		c := &p.conns[p.free[len(p.free)-1]]
+		c := p.free[len(p.free)-1]
 		p.free = p.free[:len(p.free)-1]
 		c.due = due
-		if _, err := unix.Write(c.fd, p.request); err != nil {
+		if err := write(c.fd, p.request); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// receive waits for the next tick or answer.
-func (p *pacer) receive(events []unix.EpollEvent) error {
-	n, err := unix.EpollWait(p.epoll, events, -1)
-	if errors.Is(err, unix.EINTR) {
-		return nil
-	} else if err != nil {
+func (p *pacer) read(c *pacedConn) (err error) {
+	if c.answer, err = readInto(c.answer, c.fd); err != nil {
 		return err
 	}
-	for _, event := range events[:n] {
-		if event.Fd == timerEvent {
-			var expirations [8]byte
-			_, err = unix.Read(p.timer, expirations[:])
-		} else {
-			err = p.read(event.Fd)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (p *pacer) read(id int32) error {
-	c := &p.conns[id]
-	n, err := unix.Read(c.fd, c.answer[len(c.answer):cap(c.answer)])
-	if n <= 0 {
-		return errors.Join(errors.New("a connection ended"), err)
-	}
-	c.answer = c.answer[:len(c.answer)+n]
 	head, body, complete := bytes.Cut(c.answer, []byte("\r\n\r\n"))
 	if complete && !bytes.HasPrefix(head, []byte("HTTP/1.1 200")) {
 		return fmt.Errorf("wrong answer: %.100q", head)
@@ -159,7 +115,7 @@ func (p *pacer) read(id int32) error {
 	if complete && len(body) >= len(p.Want) {
 		p.latencies = append(p.latencies, time.Since(p.start)-c.due)
 		c.answer = c.answer[:0]
-		p.free = append(p.free, id)
+		p.free = append(p.free, c)
 	}
 	return nil
 }

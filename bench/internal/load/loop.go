@@ -2,7 +2,6 @@ package load
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -88,73 +86,6 @@ func (h Handshakes) Run(ctx context.Context, t traffic.Target, d time.Duration) 
 		}
 		return err
 	}}, h.Workers))
-}
-
-// WebSockets is one short message in flight on each connection.
-type WebSockets struct{ Connections int }
-
-// OpenWebSocket is an [Opener].
-func OpenWebSocket(t traffic.Target) (net.Conn, error) {
-	conn, resp, err := Request{Headers: []string{
-		"Connection: Upgrade", "Upgrade: websocket", "Sec-WebSocket-Version: 13", "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==",
-	}}.send(t)
-	if err != nil {
-		return nil, err
-	}
-	conn.SetDeadline(time.Now().Add(timeout))
-	if resp.StatusCode != http.StatusSwitchingProtocols {
-		err = fmt.Errorf("WebSocket handshake: %s", resp.Status)
-	} else {
-		err = echoer(conn)()
-	}
-	if err != nil {
-		conn.Close()
-		return nil, err
-	}
-	return conn, nil
-}
-
-// echoer exchanges binary frames of 100 bytes. With a mask of zeros it has nothing to compute.
-func echoer(conn net.Conn) func() error {
-	payload := strings.Repeat("x", 100)
-	frame, want := []byte("\x82\xe4\x00\x00\x00\x00"+payload), []byte("\x82\x64"+payload)
-	got := make([]byte, len(want))
-	return func() error {
-		if _, err := conn.Write(frame); err != nil {
-			return err
-		}
-		if _, err := io.ReadFull(conn, got); err != nil {
-			return err
-		}
-		if !bytes.Equal(got, want) {
-			return fmt.Errorf("wrong echo: %q", got)
-		}
-		return nil
-	}
-}
-
-// Check implements [Generator].
-func (WebSockets) Check(t traffic.Target) error {
-	conn, err := OpenWebSocket(t)
-	if err == nil {
-		conn.Close()
-	}
-	return err
-}
-
-// Run implements [Generator].
-func (w WebSockets) Run(ctx context.Context, t traffic.Target, d time.Duration) (Result, error) {
-	conns, closeConns, err := OpenMany(t, w.Connections, OpenWebSocket)
-	if err != nil {
-		return Result{}, err
-	}
-	defer closeConns()
-	var workers []func() error
-	for _, conn := range conns {
-		conn.SetDeadline(time.Now().Add(d + timeout))
-		workers = append(workers, echoer(conn))
-	}
-	return loop(ctx, d, workers)
 }
 
 // loop repeats each operation on a goroutine of its own.

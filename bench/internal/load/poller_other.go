@@ -14,3 +14,8 @@ import (
 func (FixedRate) Run(context.Context, traffic.Target, time.Duration) (Result, error) {
 	return Result{}, errors.ErrUnsupported
 }
+
+// Run implements [Generator]. It needs Linux's epoll.
+func (WebSockets) Run(context.Context, traffic.Target, time.Duration) (Result, error) {
+	return Result{}, errors.ErrUnsupported
+}
