@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"net/netip"
 	"os"
 	"sync"
@@ -19,6 +20,7 @@ import (
 	"edge/internal/express"
 	"edge/internal/policy"
 	"edge/internal/sock"
+	"edge/internal/stripe"
 	"edge/internal/tunnel"
 )
 
@@ -29,6 +31,8 @@ type Front struct {
 	log     *slog.Logger
 	express express.Carrier
 	memory  memoryWatch
+	// shuttles has one for each CPU.
+	shuttles []sock.Shuttle
 
 	mu sync.Mutex
 	// listeners is keyed by the address that each is bound to.
@@ -37,11 +41,13 @@ type Front struct {
 
 // New returns a front with no listeners.
 func New(engine *policy.Engine, tracker *drain.Tracker, log *slog.Logger) *Front {
-	f := &Front{engine: engine, tracker: tracker, log: log, listeners: map[string]*Listener{}}
+	f := &Front{engine: engine, tracker: tracker, log: log, shuttles: make([]sock.Shuttle, stripe.Count()), listeners: map[string]*Listener{}}
 	f.express = express.Carrier{Engine: engine, Log: log, ServeHTTP1: f.serveHTTP1, ServeHTTP2: f.serveHTTP2}
 	f.memory.tracker, f.memory.log, f.memory.scarce = tracker, log, sock.MemoryScarce
 	return f
 }
+
+func (f *Front) anyShuttle() *sock.Shuttle { return &f.shuttles[rand.IntN(len(f.shuttles))] }
 
 // Adopt takes a connection that the previous process offers, and with it the
 // files. It reads nothing until start is called. After an error the files are

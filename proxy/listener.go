@@ -196,6 +196,7 @@ func (l *Listener) track(socket *sock.Conn) *inbound.Conn {
 		Tracked:  l.conns.Add(socket),
 		Peer:     policy.NewPeer(&l.facts, socket.Peer(), socket.Local),
 		Listener: l.socket.Address(),
+		Shuttle:  l.front.anyShuttle(),
 	}
 }
 

@@ -21,6 +21,8 @@ type Conn struct {
 	Peer    policy.Peer
 	// Listener is the address that it was accepted on.
 	Listener string
+	// Shuttle is for when it becomes a tunnel.
+	Shuttle *sock.Shuttle
 }
 
 // Parcel describes the connection for a move.

@@ -44,6 +44,8 @@ type Conn struct {
 	joined atomic.Bool
 	socket Socket
 	raw    syscall.RawConn
+	// recall is set once the connection has left the poller for a Shuttle.
+	recall chan<- struct{}
 
 	// While direct is set, Read does not wait.
 	direct  bool
@@ -94,7 +96,15 @@ func (c *Conn) join() error {
 	case c.fd == closedFD:
 		return net.ErrClosed
 	}
+	notify(c.recall)
 	return c.use(os.NewFile(uintptr(c.fd), "socket"))
+}
+
+func notify(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
 }
 
 // hold returns the descriptor, which stays open until release. After Close, it
@@ -140,11 +150,16 @@ func (c *Conn) Close() error {
 	c.mu.Lock()
 	fd := c.fd
 	c.fd = closedFD
+	notify(c.recall)
 	c.mu.Unlock()
-	switch {
-	case fd == closedFD:
+	if fd == closedFD {
 		return net.ErrClosed
-	case c.joined.Load():
+	}
+	return c.closeDescriptor(fd)
+}
+
+func (c *Conn) closeDescriptor(fd int) error {
+	if c.joined.Load() {
 		return c.socket.Close()
 	}
 	return closeSocket(fd)

@@ -21,6 +21,13 @@ import (
 	"edge/internal/sock"
 )
 
+// A plain tunnel boards a shuttle after chattyRun writes in a row that are
+// shorter than shortMessage. Boarding and leaving cost as much as ten of them.
+const (
+	chattyRun    = 64
+	shortMessage = 16 << 10
+)
+
 type tunnel struct {
 	client *inbound.Conn
 	link   *policy.Link
@@ -28,9 +35,10 @@ type tunnel struct {
 	up, down direction
 
 	lastActive atomic.Int64 // in sock.Uptime
-	// pausing stops both directions where they are, so that the tunnel can move.
+	shortRun   atomic.Int32
+	// pausing stops both directions where they are, so that the tunnel can move or board.
 	pausing atomic.Bool
-	pause   sync.Once
+	pauseMu sync.Mutex
 }
 
 type direction struct {
@@ -69,10 +77,12 @@ func Resume(client *inbound.Conn, link *policy.Link, state drain.TunnelParcel) {
 
 func (t *tunnel) run() {
 	unwatch := context.AfterFunc(t.link.Ended, t.abort)
-	t.obey()
-	// A tunnel is offered only once, so a second round runs to the end.
-	if paused := t.pumpBoth(); paused && !t.move() {
-		t.pumpBoth()
+	for t.obey(); t.pumpBoth() && !t.move(); {
+		ride := t.resume()
+		t.obey() // an order that came during the pause did nothing
+		if ride != nil && ride.Wait(t.patience(sock.Uptime())) != nil {
+			t.abort()
+		}
 	}
 	unwatch()
 	_ = t.link.Stream.Socket().Close()
@@ -102,14 +112,14 @@ func (t *tunnel) pump(d *direction) {
 func (t *tunnel) write(d *direction, pending []byte) {
 	n, err := d.to.Write(pending)
 	d.from.Consume(n)
-	t.lastActive.Store(int64(sock.Uptime()))
-	if d == &t.up {
-		t.link.Count(n, 0)
-	} else {
-		t.link.Count(0, n)
-	}
+	t.carried(d.from, n, sock.Uptime())
 	switch {
+	case err == nil && n >= shortMessage:
+		t.shortRun.Store(0)
 	case err == nil:
+		if t.plain() && t.shortRun.Add(1) == chattyRun {
+			t.pause()
+		}
 	case !errors.Is(err, os.ErrDeadlineExceeded):
 		// That side has gone. What it sent before may still be on its way in the other direction.
 		d.done = true
@@ -119,11 +129,26 @@ func (t *tunnel) write(d *direction, pending []byte) {
 	}
 }
 
-func (t *tunnel) read(d *direction) {
-	now, wait := sock.Uptime(), time.Hour
-	if t.link.Idle > 0 {
-		wait = time.Duration(t.lastActive.Load()) + t.link.Idle - now
+func (t *tunnel) carried(from *sock.Stream, n int, now time.Duration) {
+	t.lastActive.Store(int64(now))
+	if from == t.up.from {
+		t.link.Count(n, 0)
+	} else {
+		t.link.Count(0, n)
 	}
+}
+
+// patience is how much longer the tunnel may stay silent.
+func (t *tunnel) patience(now time.Duration) time.Duration {
+	if t.link.Idle <= 0 {
+		return time.Hour
+	}
+	return time.Duration(t.lastActive.Load()) + t.link.Idle - now
+}
+
+func (t *tunnel) read(d *direction) {
+	now := sock.Uptime()
+	wait := t.patience(now)
 	if wait <= 0 {
 		d.done = true
 		_, _ = d.from.Socket().Close(), d.to.Socket().Close()
@@ -150,34 +175,52 @@ func (t *tunnel) obey() {
 	switch tracked := t.client.Tracked; {
 	case tracked.Cut():
 		t.link.Stream.Socket().Abort()
-	case tracked.CanMove() && t.client.Stream.Plain() && t.link.Stream.Plain():
-		t.pause.Do(func() {
-			t.pausing.Store(true)
-			// Writes are stopped too: one may be waiting for the other direction to flow.
-			t.setWriteDeadline(time.Unix(1, 0))
-			t.client.Stream.Wake()
-			t.link.Stream.Wake()
-		})
+	case tracked.CanMove() && t.plain():
+		t.pause()
 	}
 }
+
+func (t *tunnel) plain() bool { return t.client.Stream.Plain() && t.link.Stream.Plain() }
+
+// pause also ends a ride.
+func (t *tunnel) pause() {
+	t.pauseMu.Lock()
+	defer t.pauseMu.Unlock()
+	t.pausing.Store(true)
+	// Writes are stopped too: one may be waiting for the other direction to flow.
+	t.setWriteDeadline(time.Unix(1, 0))
+	t.client.Stream.Wake()
+	t.link.Stream.Wake()
+}
+
+// resume undoes a pause, and boards a shuttle if the tunnel is chatty and has nothing half done.
+func (t *tunnel) resume() *sock.Ride {
+	t.pauseMu.Lock()
+	defer t.pauseMu.Unlock()
+	t.setWriteDeadline(time.Time{})
+	t.pausing.Store(false)
+	if t.shortRun.Swap(0) < chattyRun || !t.up.atRest() || !t.down.atRest() {
+		return nil
+	}
+	return t.client.Shuttle.Board(t.client.Stream, t.link.Stream, t.carried)
+}
+
+func (d *direction) atRest() bool { return !d.done && len(d.from.Buffered()) == 0 }
 
 func (t *tunnel) setWriteDeadline(deadline time.Time) {
 	_ = t.client.Stream.Socket().SetWriteDeadline(deadline)
 	_ = t.link.Stream.Socket().SetWriteDeadline(deadline)
 }
 
-// move offers the paused tunnel to the next process, and lets it run on if that refuses.
+// move offers the paused tunnel to the next process, if that is wanted.
 func (t *tunnel) move() (moved bool) {
-	t.pause.Do(func() {}) // waits until the pause is complete
+	if !t.client.Tracked.CanMove() {
+		return false
+	}
 	parcel := t.client.Parcel()
 	parcel.Tunnel = &drain.TunnelParcel{
 		Service: t.link.Service, Endpoint: t.link.Endpoint, Pending: t.link.Stream.Buffered(),
 		ClientDone: t.up.done, EndpointDone: t.down.done,
 	}
-	if t.client.Tracked.Move(parcel, t.client.Stream.Socket(), t.link.Stream.Socket()) {
-		return true
-	}
-	t.setWriteDeadline(time.Time{})
-	t.pausing.Store(false)
-	return false
+	return t.client.Tracked.Move(parcel, t.client.Stream.Socket(), t.link.Stream.Socket())
 }
