@@ -5,13 +5,13 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"regexp"
 
 	"go.yaml.in/yaml/v4"
 	"go.yaml.in/yaml/v4/plugin/loaderlimits"
+
+	"edge/internal/files"
 )
 
 // The limits on a file.
@@ -33,14 +33,7 @@ func Load(path string) (*Config, error) {
 }
 
 // read stops just past the limit, which is enough for Parse to refuse the file.
-func read(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, int64(maxFileSize)+1))
-}
+func read(path string) ([]byte, error) { return files.Head(path, int(maxFileSize)+1) }
 
 // Parse validates data as the content of the file at path, which it does not open.
 func Parse(path string, data []byte) (*Config, error) {

@@ -1,4 +1,4 @@
-// Package files reads the small files that a config names, and tells cheaply whether one has changed.
+// Package files reads a config and the small files that it names, and tells cheaply whether one has changed.
 package files
 
 import "golang.org/x/sys/unix"
