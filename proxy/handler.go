@@ -2,10 +2,8 @@ package proxy
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
-	"runtime/debug"
 	"strconv"
 	"strings"
 	"sync"
@@ -70,7 +68,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (h *handler) logPanic() {
 	if value := recover(); value != nil {
 		if value != http.ErrAbortHandler { //nolint:errorlint // compared as net/http does
-			h.front.log.Error("request failed with a panic", "error", fmt.Sprint(value), "stack", string(debug.Stack()))
+			policy.LogPanic(h.front.log, value)
 		}
 		panic(http.ErrAbortHandler)
 	}

@@ -9,10 +9,8 @@ package express
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
-	"runtime/debug"
 	"sync"
 	"time"
 
@@ -77,7 +75,7 @@ func (s *session) run() {
 // net/http does. That request's memory never returns to a pool.
 func (s *session) containPanic() {
 	if value := recover(); value != nil {
-		s.carrier.Log.Error("request failed with a panic", "error", fmt.Sprint(value), "stack", string(debug.Stack()))
+		policy.LogPanic(s.carrier.Log, value)
 		s.conn.Stream.Socket().Abort()
 		s.conn.Drop()
 	}

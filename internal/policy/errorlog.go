@@ -2,8 +2,10 @@ package policy
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net/http"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -89,6 +91,12 @@ func (l *errorLog) write(level slog.Level, e *RecentError, skipped int64) {
 		return a.Value.Equal(slog.StringValue("")) || a.Value.Equal(slog.IntValue(0))
 	})
 	l.log.LogAttrs(context.Background(), level, "request failed", attrs...)
+}
+
+// LogPanic logs what a carrier has recovered. Call it from the deferred
+// function, while the stack still shows where the panic began.
+func LogPanic(log *slog.Logger, value any) {
+	log.Error("request failed with a panic", "error", fmt.Sprint(value), "stack", string(debug.Stack()))
 }
 
 // clip copies the start of a string that may point into a request's buffer.
