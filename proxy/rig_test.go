@@ -9,6 +9,7 @@ import (
 	"edge/internal/metrics"
 	"edge/internal/policy"
 	"edge/internal/route"
+	"edge/internal/traffic"
 	"edge/upstream"
 )
 
@@ -26,14 +27,10 @@ func listen(tb testing.TB) *net.TCPListener {
 func startBackend(tb testing.TB, serve func(net.Conn)) (addr string) {
 	tb.Helper()
 	listener := listen(tb)
-	go func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			go func() {
-				defer conn.Close()
-				serve(conn)
-			}()
-		}
-	}()
+	go traffic.ServeEach(listener, func(conn net.Conn) {
+		defer conn.Close()
+		serve(conn)
+	})
 	return listener.Addr().String()
 }
 

@@ -118,15 +118,21 @@ func serveSeen(w http.ResponseWriter, r *http.Request, name string) {
 // EchoTCP sends each connection's bytes back until its client stops sending.
 // It returns when l is closed.
 func EchoTCP(l net.Listener) {
+	ServeEach(l, func(conn net.Conn) {
+		defer conn.Close()
+		// Hiding the type avoids splice, whose pipes cost two more descriptors a connection.
+		_, _ = io.Copy(struct{ io.Writer }{conn}, struct{ io.Reader }{conn})
+	})
+}
+
+// ServeEach runs serve, which owns the connection, on a new goroutine for each.
+// It returns when l is closed.
+func ServeEach(l net.Listener, serve func(net.Conn)) {
 	for {
 		conn, err := l.Accept()
 		if err != nil {
 			return
 		}
-		go func() {
-			defer conn.Close()
-			// Hiding the type avoids splice, whose pipes cost two more descriptors a connection.
-			_, _ = io.Copy(struct{ io.Writer }{conn}, struct{ io.Reader }{conn})
-		}()
+		go serve(conn)
 	}
 }

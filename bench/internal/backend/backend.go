@@ -123,16 +123,10 @@ func (s *Set) listen(addr *string, serve func(net.Listener)) error {
 // each serves every connection until its first error, which the client gets to see.
 func each(serve func(net.Conn) error) func(net.Listener) {
 	return func(l net.Listener) {
-		for {
-			conn, err := l.Accept()
-			if err != nil {
-				return
+		traffic.ServeEach(l, func(conn net.Conn) {
+			if !errors.Is(serve(conn), errLent) {
+				conn.Close()
 			}
-			go func() {
-				if !errors.Is(serve(conn), errLent) {
-					conn.Close()
-				}
-			}()
-		}
+		})
 	}
 }
