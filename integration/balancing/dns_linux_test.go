@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"edge/integration/harness"
+	"edge/internal/testenv"
 	"edge/internal/traffic"
 )
 
@@ -78,31 +79,12 @@ type zone struct {
 
 // serveDNS answers from the zone that it returns, and fails while that is nil.
 func serveDNS(t *testing.T) *atomic.Pointer[zone] {
-	conn, err := net.ListenPacket("udp", "127.0.0.1:53")
-	must(t, err)
-	t.Cleanup(func() { conn.Close() })
 	current := new(atomic.Pointer[zone])
-	go func() {
-		for buf := make([]byte, 1500); ; {
-			n, from, err := conn.ReadFrom(buf)
-			if err != nil {
-				return
-			}
-			var m dnsmessage.Message
-			if m.Unpack(buf[:n]) != nil {
-				continue
-			}
-			current.Load().answer(&m)
-			if reply, err := m.Pack(); err == nil {
-				_, _ = conn.WriteTo(reply, from) // the resolver asks again
-			}
-		}
-	}()
+	testenv.ServeDNS(t, "127.0.0.1:53", func(m *dnsmessage.Message) { current.Load().answer(m) })
 	return current
 }
 
 func (z *zone) answer(m *dnsmessage.Message) {
-	m.Response, m.Authoritative, m.Additionals = true, true, nil
 	question := m.Questions[0]
 	record := dnsmessage.Resource{Header: dnsmessage.ResourceHeader{Name: question.Name, Class: question.Class}}
 	switch {

@@ -2,7 +2,6 @@
 package cli
 
 import (
-	"bytes"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"edge/integration/harness"
+	"edge/internal/testenv"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
@@ -99,27 +99,10 @@ func waitForOutput(t *testing.T, e *harness.Edge, pattern string, args ...string
 	})
 }
 
-// transcript is a running command's output.
-type transcript struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (tr *transcript) Write(p []byte) (int, error) {
-	tr.mu.Lock()
-	defer tr.mu.Unlock()
-	return tr.text.Write(p)
-}
-
-func (tr *transcript) String() string {
-	tr.mu.Lock()
-	defer tr.mu.Unlock()
-	return tr.text.String()
-}
-
 // background is a command that is left to run while the test goes on.
 type background struct {
-	transcript
+	testenv.Buffer // its output
+
 	t       *testing.T
 	process *os.Process
 	exit    chan int

@@ -61,7 +61,7 @@ func (s *site) nextManager(t *testing.T) *Manager {
 
 func (s *site) awaitCertificate(t *testing.T) *x509.Certificate {
 	t.Helper()
-	eventually(t, "a certificate", func() bool { return !s.manager.Load().Certificates()[0].NotAfter.IsZero() })
+	testenv.Eventually(t, "a certificate", func() bool { return !s.manager.Load().Certificates()[0].NotAfter.IsZero() })
 	state, err := dial(s.cfg.ACME.Order.Address, anyServer(s.cfg.ACME.Hosts[0]))
 	must(t, err)
 	return state.PeerCertificates[0]
@@ -116,7 +116,7 @@ func TestCertificateThatIsDueIsRenewedAtStart(t *testing.T) {
 	m = s.nextManager(t)
 	time.Sleep(time.Until(first.NotAfter) - time.Second) // into the last third of its life
 	m.Start()
-	eventually(t, "the renewal", func() bool { return m.Certificates()[0].NotAfter.After(first.NotAfter) })
+	testenv.Eventually(t, "the renewal", func() bool { return m.Certificates()[0].NotAfter.After(first.NotAfter) })
 }
 
 func TestChallengeHandshakeIsNoWayPastClientCA(t *testing.T) {
@@ -136,7 +136,7 @@ func TestChallengeHandshakeIsNoWayPastClientCA(t *testing.T) {
 		t.Errorf("protocol %q, error %v; want the challenge and then a refusal", state.NegotiatedProtocol, err)
 	}
 	release()
-	eventually(t, "a certificate", func() bool { return !m.Certificates()[0].NotAfter.IsZero() })
+	testenv.Eventually(t, "a certificate", func() bool { return !m.Certificates()[0].NotAfter.IsZero() })
 }
 
 func TestFailedOrderShowsInStatusAndDoesNotDelayRetiring(t *testing.T) {
@@ -145,7 +145,7 @@ func TestFailedOrderShowsInStatusAndDoesNotDelayRetiring(t *testing.T) {
 	s.cfg.ACME.Order.Directory = "https://" + testenv.Addr(t) + "/dir"
 	m := s.nextManager(t)
 	m.Start()
-	eventually(t, "the error", func() bool { return m.Certificates()[0].Error != "" })
+	testenv.Eventually(t, "the error", func() bool { return m.Certificates()[0].Error != "" })
 	m.Retire(t.Context())
 	if locks, _ := filepath.Glob(filepath.Join(s.dir, "locks", "*")); len(locks) > 0 {
 		t.Errorf("left %v", locks)

@@ -122,12 +122,3 @@ func expectServed(t *testing.T, server *tls.Config, name string, want testcert.C
 		t.Errorf("%q got certificate %v for %v, want %v for %v", name, got.SerialNumber, got.DNSNames, want.TLS.Leaf.SerialNumber, want.TLS.Leaf.DNSNames)
 	}
 }
-
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
-	if waitUntil(ctx, done); ctx.Err() != nil {
-		t.Fatalf("timed out waiting for %s", what)
-	}
-}

@@ -1,14 +1,12 @@
 package snapshot
 
 import (
-	"bytes"
 	"context"
 	"log/slog"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -16,6 +14,7 @@ import (
 	"edge/internal/admin"
 	"edge/internal/metrics"
 	"edge/internal/policy"
+	"edge/internal/testenv"
 )
 
 const (
@@ -28,28 +27,11 @@ type fixture struct {
 	*Manager
 	t      *testing.T
 	dir    string
-	logged *lockedBuffer
-}
-
-type lockedBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (b *lockedBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *lockedBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
+	logged *testenv.Buffer
 }
 
 func newFixture(t *testing.T, dir string) *fixture {
-	logged := new(lockedBuffer)
+	logged := new(testenv.Buffer)
 	log := slog.New(slog.NewTextHandler(logged, nil))
 	m := New(Options{Engine: policy.NewEngine(metrics.New(), log), Log: log, StateDir: dir})
 	t.Cleanup(m.Close)
@@ -125,13 +107,4 @@ func (f *fixture) wantRotation(path, want string) {
 func (f *fixture) savedState() string {
 	data, _ := os.ReadFile(filepath.Join(f.dir, stateFile))
 	return string(data)
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("timed out waiting until " + what)
-		}
-	}
 }

@@ -127,7 +127,7 @@ consul: {address: `+agent.Addr+`, tags: true}
 services: {web: {endpoints: [127.0.0.1:1]}}
 routes: [{match: /, service: web}, {match: /both, service: web}]`)
 	id := agent.Register(consultest.Instance{Service: "api", Addr: "127.0.0.1:2", Tags: []string{"urlprefix-/api", "urlprefix-/both", "urlprefix-/bad weight=5%"}})
-	eventually(t, "the tag routes", func() bool { return f.rotation("/api") == "127.0.0.1:2" })
+	testenv.Eventually(t, "the tag routes", func() bool { return f.rotation("/api") == "127.0.0.1:2" })
 	f.wantRotation("/both", "127.0.0.1:1")
 	if got := f.explain("http://localhost/bad").RejectedTags; len(got) != 1 || got[0].Service != "api" {
 		t.Errorf("rejected tags for /bad: %v", got)
@@ -137,7 +137,7 @@ routes: [{match: /, service: web}, {match: /both, service: web}]`)
 	}
 
 	agent.Deregister(id)
-	eventually(t, "the route is kept empty", func() bool {
+	testenv.Eventually(t, "the route is kept empty", func() bool {
 		return strings.Contains(strings.Join(f.explain("http://localhost:8080/api").Notes, ""), "edge route forget /api")
 	})
 	f.check(f.ForgetRoute("/api"))
@@ -158,7 +158,7 @@ func TestDiscoveryGoesOnAfterConsulSettingsChange(t *testing.T) {
 	} {
 		f.load(rest + step.consul)
 		agent.Register(consultest.Instance{Service: "api", ID: "api", Addr: step.addr})
-		eventually(t, "the instance is at "+step.addr, func() bool { return f.rotation("/") == step.addr })
+		testenv.Eventually(t, "the instance is at "+step.addr, func() bool { return f.rotation("/") == step.addr })
 	}
 }
 
@@ -175,9 +175,9 @@ func TestOnlyTheActiveProcessRegistersAndDeregisters(t *testing.T) {
 		return ids
 	}
 	parent := coldStart(t, t.TempDir(), config("first"))
-	eventually(t, "edge is registered", func() bool { return registered() == "first-127.0.0.1-8080" })
+	testenv.Eventually(t, "edge is registered", func() bool { return registered() == "first-127.0.0.1-8080" })
 	parent.load(config("second"))
-	eventually(t, "the entry is replaced", func() bool { return registered() == "second-127.0.0.1-8080" })
+	testenv.Eventually(t, "the entry is replaced", func() bool { return registered() == "second-127.0.0.1-8080" })
 
 	child := newFixture(t, parent.dir)
 	child.load(config("second"))

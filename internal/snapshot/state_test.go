@@ -29,7 +29,7 @@ func populate(t *testing.T) (*fixture, *consultest.Agent) {
 	f := coldStart(t, t.TempDir(), discovering("address: "+agent.Addr))
 	f.check(f.DrainEndpoint("web", "127.0.0.1:1"))
 	agent.Deregister(gone)
-	eventually(t, "the kept route is saved", func() bool { return strings.Contains(f.savedState(), `"kept"`) })
+	testenv.Eventually(t, "the kept route is saved", func() bool { return strings.Contains(f.savedState(), `"kept"`) })
 	return f, agent
 }
 
@@ -81,7 +81,7 @@ func TestUpgradeStartsWarmAndOnlyTheActiveProcessSaves(t *testing.T) {
 		t.Fatalf("a process that is not active saved %s", saved)
 	}
 	child.Activate()
-	eventually(t, "the child saves", func() bool { return strings.Contains(child.savedState(), "drains") })
+	testenv.Eventually(t, "the child saves", func() bool { return strings.Contains(child.savedState(), "drains") })
 }
 
 func TestDamagedStateIsReportedAndIgnored(t *testing.T) {

@@ -1,4 +1,4 @@
-// Package testenv holds the conventions that tests in every package share.
+// Package testenv holds the conventions and helpers that tests in every package share.
 package testenv
 
 import (
@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"testing"
+	"time"
 
 	"edge/internal/freeport"
 )
@@ -46,6 +47,16 @@ func Scale[T any](short, long T) T {
 		return long
 	}
 	return short
+}
+
+// Eventually waits until cond holds. It asks often, so cond should be cheap.
+func Eventually(t testing.TB, what string, cond func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); !cond(); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("timed out waiting for %s", what)
+		}
+	}
 }
 
 // Port reserves a loopback port, for TCP and UDP, until the test ends.

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/consul/api"
 
 	"edge/internal/consultest"
+	"edge/internal/testenv"
 	"edge/upstream"
 )
 
@@ -193,7 +194,7 @@ func TestQueriesSelectInstancesAndABadOneFailsAlone(t *testing.T) {
 
 		badFilter.stop()
 		noDatacenter.stop()
-		eventually(t, "nothing is stale", func() bool { return c.Status().Stale == 0 })
+		testenv.Eventually(t, "nothing is stale", func() bool { return c.Status().Stale == 0 })
 	})
 }
 
@@ -218,8 +219,8 @@ func TestAnEmptyAnswerIsDoubtedOnlyForATimeAfterAnOutage(t *testing.T) {
 		if before := updates[len(updates)-2]; !before.Doubtful {
 			t.Errorf("the first empty answer was believed: %+v", updates)
 		}
-		eventually(t, "the recovery is logged", func() bool { return log.count("answers again") > 0 })
-		if failed, recovered := log.count("query failed"), log.count("answers again"); failed != recovered {
+		testenv.Eventually(t, "the recovery is logged", func() bool { return log.Count("answers again") > 0 })
+		if failed, recovered := log.Count("query failed"), log.Count("answers again"); failed != recovered {
 			t.Errorf("%d failures and %d recoveries were logged", failed, recovered)
 		}
 	})
@@ -236,7 +237,7 @@ func TestARetiredClientPollsAndStillDoubtsAConsulThatLostItsData(t *testing.T) {
 		r.awaitServing()
 		agent.Register(web(a1))
 		r.awaitServing(a1)
-		eventually(t, "no connection is held", func() bool { return relay.Traffic().Open == 0 })
+		testenv.Eventually(t, "no connection is held", func() bool { return relay.Traffic().Open == 0 })
 		if n := relay.Traffic().Blocking; n != 0 {
 			t.Errorf("%d blocking queries", n)
 		}
@@ -325,7 +326,7 @@ func TestConnectionsAreBoundedAndAnIdleFleetIsNotAskedAbout(t *testing.T) {
 	clock := agent.Relay()
 	ticker, _ := newClient(t, Config{Address: clock.Addr, Refresh: fastRefresh})
 	follow(t, ticker.Catalog(Query{Service: "s0"}))
-	eventually(t, "five refresh intervals have passed", func() bool { return clock.Traffic().Blocking > 5 })
+	testenv.Eventually(t, "five refresh intervals have passed", func() bool { return clock.Traffic().Blocking > 5 })
 	if n := relay.Traffic().Requests - before; n > services/10 {
 		t.Errorf("%d requests while nothing changed", n)
 	}
@@ -342,7 +343,7 @@ func TestConnectionsAreBoundedAndAnIdleFleetIsNotAskedAbout(t *testing.T) {
 	if peak := relay.Traffic().Peak; peak > blockingSlots+poolSize+directLimit {
 		t.Errorf("%d connections at once", peak)
 	}
-	eventually(t, "at most 16 connections are open", func() bool { return relay.Traffic().Open <= 16 })
+	testenv.Eventually(t, "at most 16 connections are open", func() bool { return relay.Traffic().Open <= 16 })
 }
 
 func TestAYoungClientWaitsBriefly(t *testing.T) {
@@ -395,7 +396,7 @@ func TestAFeedListsAServiceUntilItHasNoTag(t *testing.T) {
 
 	agent.Register(consultest.Instance{Service: "web", ID: id, Addr: a1, Check: true})
 	await(func() bool { return len(latest["web"].Instances[0].Tags) == 0 })
-	eventually(t, "no service is followed", func() bool {
+	testenv.Eventually(t, "no service is followed", func() bool {
 		feed.catalog.mu.Lock()
 		defer feed.catalog.mu.Unlock()
 		return feed.catalog.count == 0

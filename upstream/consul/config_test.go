@@ -87,14 +87,14 @@ func TestANewTokenInTheFileTakesEffect(t *testing.T) {
 		catalog, kv := follow(t, c.Catalog(Query{Service: "web"})), follow(t, c.KV("services/web"))
 		catalog.awaitServing()
 		kv.awaitServing()
-		if log.count("service:read or node:read\" service=web") != 1 || log.count("key:read") != 1 {
+		if log.Count("service:read or node:read\" service=web") != 1 || log.Count("key:read") != 1 {
 			t.Error("the log does not point to the token's rights")
 		}
 
 		must(t, os.WriteFile(file, []byte(byteOrderMark+agent.Token+"\r\n"), 0o600))
 		catalog.awaitServing(a1)
 		kv.awaitServing(a2)
-		if log.count(agent.Token) > 0 {
+		if log.Count(agent.Token) > 0 {
 			t.Error("the token is in the log")
 		}
 	})

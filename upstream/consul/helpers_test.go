@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"edge/internal/consultest"
+	"edge/internal/testenv"
 	"edge/upstream"
 )
 
@@ -20,26 +20,9 @@ const (
 	never = time.Hour
 )
 
-type logBuffer struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *logBuffer) count(substring string) int {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return strings.Count(b.text.String(), substring)
-}
-
-func newClient(t *testing.T, cfg Config) (*Client, *logBuffer) {
+func newClient(t *testing.T, cfg Config) (*Client, *testenv.Buffer) {
 	t.Helper()
-	log := &logBuffer{}
+	log := &testenv.Buffer{}
 	c, err := New(cfg, slog.New(slog.NewTextHandler(log, nil)))
 	if err != nil {
 		t.Fatal(err)
@@ -48,15 +31,6 @@ func newClient(t *testing.T, cfg Config) (*Client, *logBuffer) {
 	c.created = c.created.Add(-never)
 	t.Cleanup(c.Close)
 	return c, log
-}
-
-func eventually(t *testing.T, what string, condition func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out waiting until %s", what)
-		}
-	}
 }
 
 // recorder keeps all that a source publishes.

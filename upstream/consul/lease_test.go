@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"edge/internal/consultest"
+	"edge/internal/testenv"
 	"edge/upstream"
 )
 
@@ -71,7 +72,7 @@ func TestASuccessorTakesOverWithoutAGap(t *testing.T) {
 		r.Health = func(context.Context) error { beats.Add(1); return nil }
 		lease.Abandon()
 		register(t, c, r)
-		eventually(t, "the old lease's TTL has passed", func() bool { return beats.Load() > beatsPerTTL+1 })
+		testenv.Eventually(t, "the old lease's TTL has passed", func() bool { return beats.Load() > beatsPerTTL+1 })
 		for _, u := range seen.all() {
 			if len(serving(u)) != 1 {
 				t.Errorf("saw %+v", u)
@@ -129,7 +130,7 @@ func TestWaitSaysWhyConsulRefuses(t *testing.T) {
 	c, log := newClient(t, Config{Address: agent.Addr})
 	lease, err := c.Register(Registration{Name: "web", Port: 1})
 	must(t, err)
-	eventually(t, "the refusal is logged", func() bool { return log.count("cannot register") == 1 })
+	testenv.Eventually(t, "the refusal is logged", func() bool { return log.Count("cannot register") == 1 })
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	if err := lease.Wait(ctx); !errors.Is(err, context.Canceled) || !strings.Contains(err.Error(), "Permission denied") {

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/net/dns/dnsmessage"
 
+	"edge/internal/testenv"
 	"edge/upstream"
 	"edge/upstream/dns"
 )
@@ -24,7 +25,6 @@ type zone struct {
 func (z *zone) set(records ...dnsmessage.SRVResource) { z.records.Store(&records) }
 
 func (z *zone) answer(m *dnsmessage.Message) {
-	m.Response, m.Authoritative, m.Additionals = true, true, nil
 	question, records := m.Questions[0], *z.records.Load()
 	header := dnsmessage.ResourceHeader{Name: question.Name, Class: question.Class}
 	switch {
@@ -41,29 +41,9 @@ func (z *zone) answer(m *dnsmessage.Message) {
 
 // serve answers on loopback, and returns a resolver that asks only there.
 func (z *zone) serve(t *testing.T) *net.Resolver {
-	conn, err := net.ListenPacket("udp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { conn.Close() })
-	go func() {
-		for buf := make([]byte, 1500); ; {
-			n, from, err := conn.ReadFrom(buf)
-			if err != nil {
-				return
-			}
-			var m dnsmessage.Message
-			if m.Unpack(buf[:n]) != nil {
-				continue
-			}
-			z.answer(&m)
-			if reply, err := m.Pack(); err == nil {
-				_, _ = conn.WriteTo(reply, from)
-			}
-		}
-	}()
+	addr := testenv.ServeDNS(t, "127.0.0.1:0", z.answer)
 	return &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "udp", conn.LocalAddr().String())
+		return new(net.Dialer).DialContext(ctx, "udp", addr)
 	}}
 }
 
