@@ -10,10 +10,6 @@ import (
 const (
 	snapshotVersion = 1
 
-	// MaxSnapshotAge is how long a list of endpoints on disk is worth using.
-	// After that, its addresses may well belong to something else.
-	MaxSnapshotAge = 24 * time.Hour
-
 	// claimPeriod is how long an import waits for services that do not exist yet.
 	claimPeriod = time.Minute
 	// inheritedDoubt is how long empty answers are doubted after taking over

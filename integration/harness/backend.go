@@ -20,7 +20,6 @@ type Backend struct {
 	Port   int // 0 on a Unix socket
 	Server *http.Server
 
-	t                     testing.TB
 	requests, connections atomic.Int64
 }
 
@@ -73,7 +72,7 @@ func ServeTLS(t testing.TB, h http.Handler, config *tls.Config) *Backend {
 func newBackend(t testing.TB, addr string, h http.Handler) (*Backend, net.Listener) {
 	t.Helper()
 	l := listen(t, addr)
-	b := &Backend{Addr: addr, t: t}
+	b := &Backend{Addr: addr}
 	if tcp, ok := l.Addr().(*net.TCPAddr); ok {
 		b.Addr, b.Port = tcp.String(), tcp.Port
 	}
