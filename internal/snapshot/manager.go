@@ -18,7 +18,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"edge/internal/accesslog"
 	"edge/internal/policy"
@@ -55,7 +54,6 @@ type Manager struct {
 	stop    context.CancelFunc
 	running sync.WaitGroup
 	routed  chan struct{} // closed once the table has had the first tag routes
-	ready   atomic.Bool
 
 	mu       sync.Mutex
 	plan     *Plan         // nil before the first Commit
@@ -164,27 +162,14 @@ func (m *Manager) isRouted() bool {
 	}
 }
 
-// Ready reports whether each source has answered, been restored or failed its
-// first try. It stays true when a reload adds a source.
-func (m *Manager) Ready() bool {
-	if !m.ready.Load() && m.isRouted() && m.registry.Ready() {
-		m.ready.Store(true)
-	}
-	return m.ready.Load()
-}
-
-// WaitReady waits until Ready.
+// WaitReady waits until each source has answered, been restored or failed its first try.
 func (m *Manager) WaitReady(ctx context.Context) error {
 	select {
 	case <-m.routed:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if err := m.registry.WaitReady(ctx); err != nil {
-		return err
-	}
-	m.ready.Store(true)
-	return nil
+	return m.registry.WaitReady(ctx)
 }
 
 // Activate makes this the process that saves state and registers in Consul.
