@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -95,6 +96,7 @@ func TestChattyTunnelPassesOnAHalfCloseThatComesWithItsLastBytes(t *testing.T) {
 
 func TestChattyTunnelPassesOnAReset(t *testing.T) {
 	eitherWay(t, func(t *testing.T, from, to *harness.Conn) {
+		to.Send("crosses the reset")
 		from.Reset()
 		wantReset(t, to)
 	})
@@ -167,4 +169,19 @@ func TestChattyTunnelEndsWhenItFallsSilent(t *testing.T) {
 	if got := c.client.ReadAll() + c.backend.ReadAll(); got != "" {
 		t.Errorf("read %q", got)
 	}
+}
+
+func TestTalkingDoesNotExcuseAClientFromReading(t *testing.T) {
+	c := startChat(t, "timeouts: {idle: 2s}", "")
+	go io.Copy(c.backend, traffic.Pattern(1<<40))
+	go io.Copy(io.Discard, c.backend.Conn)
+	harness.Eventually(t, "the tunnel to be cut", func() bool {
+		for range 100 {
+			if _, err := c.client.Write([]byte("x")); err != nil {
+				return true
+			}
+			runtime.Gosched()
+		}
+		return false
+	})
 }

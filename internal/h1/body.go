@@ -46,15 +46,15 @@ type Reader struct {
 	// left is Unknown for a body that is chunked, or ends with the connection.
 	left    int64
 	chunked bool
-	waited  bool
 	chunks  chunkDecoder
 }
 
 // Open starts on a body of the given length. If that is Unknown, and the body
 // is not chunked, it ends with the connection.
 func (r *Reader) Open(stream *sock.Stream, length int64, chunked bool, patience Patience) {
-	r.stream, r.patience, r.left, r.chunked, r.waited = stream, patience, length, chunked, false
+	r.stream, r.patience, r.left, r.chunked = stream, patience, length, chunked
 	r.chunks.reset()
+	stream.Prompt() // once is enough: the kernel then acknowledges promptly until the next write
 }
 
 // Done reports whether the whole body has been read.
@@ -74,10 +74,6 @@ func (r *Reader) Next(wait bool) ([]byte, error) {
 			return piece, io.EOF
 		case len(piece) > 0 || !wait:
 			return piece, nil
-		}
-		if !r.waited { // the kernel goes on acknowledging at once until the next write
-			r.waited = true
-			r.stream.Prompt()
 		}
 		if err := persist(r.patience, sock.Uptime(), r.stream.Fill); err != nil {
 			return nil, r.ended(err)

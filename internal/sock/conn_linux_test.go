@@ -3,6 +3,8 @@ package sock
 import (
 	"errors"
 	"io"
+	"net"
+	"runtime"
 	"testing"
 	"time"
 
@@ -25,14 +27,33 @@ func TestOnlyAPromptedWaitAcknowledgesAtOnce(t *testing.T) {
 		t.Error("a new connection spends a packet on acknowledging its request")
 	}
 	_, _ = io.WriteString(peer, "half a message")
-	if err := fill(s); err != nil {
-		t.Fatal(err)
+	for !polls(s.socket.fd, unix.POLLIN) {
+		runtime.Gosched()
 	}
 	s.Prompt()
+	if err := fill(s); err != nil { // does not wait, and so leaves the prompt to the next
+		t.Fatal(err)
+	}
 	for s.prompt { // a wait may run out before it has looked
 		quickAfterWait()
 	}
 	if !quickAfterWait() {
 		t.Error("the peer is left to wait for its acknowledgement")
+	}
+}
+
+func TestResetThatAWriteHasHeardOfIsNoCleanEnd(t *testing.T) {
+	s, peer := pair(t)
+	_, _ = io.WriteString(peer, "last")
+	_ = peer.(*net.TCPConn).SetLinger(0)
+	_ = peer.Close()
+	for !s.Socket().PeerGone() {
+		runtime.Gosched()
+	}
+	if _, err := s.Write([]byte("late")); err == nil {
+		t.Error("the write went through")
+	}
+	if got, err := io.ReadAll(s.Detach()); string(got) != "last" || !errors.Is(err, unix.ECONNRESET) {
+		t.Errorf("read %q, %v", got, err)
 	}
 }

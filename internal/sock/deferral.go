@@ -43,6 +43,7 @@ func (d *deferral) count(listener int) {
 	defer d.mu.Unlock()
 	if busy && d.allowed {
 		setDeferAccept(listener, deferSeconds)
+		d.allowed = false // or this could undo what a new process has just set
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 	"edge/internal/stripe"
 )
 
-// Shuttle carries short messages between pairs of plain streams, all on one
+// Shuttle carries short messages between pairs of plain TCP streams, all on one
 // goroutine, with one read and one write for each. Go's poller needs a second
 // read, which finds nothing, and a switch of goroutines.
 //
@@ -52,6 +52,9 @@ type lane struct {
 // buffered, and meanwhile see no call but Close. Once it has returned, a Close,
 // a Wake or a deadline ends the ride. carried hears of each message, and must not block.
 func (s *Shuttle) Board(a, b *Stream, carried func(from *Stream, n int, now time.Duration)) *Ride {
+	if a.socket.Local().Port() == 0 || b.socket.Local().Port() == 0 {
+		return nil // on a Unix socket, a short read may leave more behind
+	}
 	r := &Ride{shuttle: s, carried: carried, recall: make(chan struct{}, 1)}
 	r.lanes = [2]lane{{ride: r, from: a, to: b}, {ride: r, from: b, to: a}}
 	if a.leavePoller(r.recall) != nil || b.leavePoller(r.recall) != nil {
@@ -159,11 +162,7 @@ func (l *lane) carry(buf []byte, now time.Duration) bool {
 		}
 		return wouldBlock(err)
 	}
-	sent, errno := send(l.to.socket.hold(), buf[:n], false)
-	l.to.socket.release()
-	if errno != 0 {
-		sent = 0
-	}
+	sent, _ := l.to.socket.sendOnce(buf[:n]) // the next write meets any error again
 	l.ride.carried(l.from, sent, now)
 	l.from.Preload(buf[sent:n])
 	return sent == n && n < len(buf)

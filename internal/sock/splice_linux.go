@@ -25,6 +25,7 @@ type Pipe struct {
 	ends       [2]int // read, write
 	held, most int
 	in, out    transfer
+	from       *Stream
 	to         *Conn
 	cleanup    runtime.Cleanup
 }
@@ -60,7 +61,7 @@ func (pool *pipePool) close(ends [2]int) {
 
 // Release ends the loan. A pipe with bytes left in it is never lent again.
 func (p *Pipe) Release() {
-	p.to = nil
+	p.from, p.to = nil, nil
 	if p.held == 0 {
 		p.pool.idle.Put(p)
 		return
@@ -74,7 +75,7 @@ func (p *Pipe) Fill(from *Stream, limit int64, now, wait time.Duration) (int, er
 	if err := from.arm(now, wait); err != nil {
 		return 0, err
 	}
-	p.most = int(min(limit, pipeSize))
+	p.from, p.most = from, int(min(limit, pipeSize))
 	if err := from.socket.raw.Read(p.in.step); err != nil {
 		return 0, from.quietIfTimeout(err)
 	}
@@ -85,6 +86,7 @@ func (p *Pipe) fillStep(fd uintptr) bool {
 	n, errno := splice(fd, uintptr(p.ends[1]), p.most)
 	switch {
 	case errno == unix.EAGAIN:
+		p.from.beginWait()
 		return false
 	case errno != 0:
 		p.in.err = os.NewSyscallError("splice", errno)

@@ -100,7 +100,7 @@ func (s *Stream) Release() {
 // Rest is Release at the end of a message: the next one starts with a small buffer.
 func (s *Stream) Rest() {
 	s.Release()
-	s.want = s.initial
+	s.want, s.prompt = s.initial, false
 }
 
 // ErrStale is Fill's answer when the look that Ask ordered finds the
@@ -112,9 +112,16 @@ var ErrStale = errors.New("the idle connection can no longer be used")
 // would find nothing. With look, it checks before sending that nothing has come.
 func (s *Stream) Ask(request []byte, look bool) { s.outgoing, s.lookFirst = request, look }
 
-// Prompt says that the peer has stopped in mid-message. If the next Fill has to
-// wait, it calls Conn.Acknowledge first.
+// Prompt says that the peer is in the middle of a message. The next read that has
+// to wait, until Rest, calls Conn.Acknowledge first.
 func (s *Stream) Prompt() { s.prompt = true }
+
+func (s *Stream) beginWait() {
+	if s.prompt {
+		s.prompt = false
+		s.socket.Acknowledge()
+	}
+}
 
 // Fill reads at least one more byte into the buffer, which grows if it is
 // full. It returns ErrQuiet after between half of wait and all of it.
@@ -164,10 +171,9 @@ func (s *Stream) Wake() {
 
 func (s *Stream) step() (done bool) {
 	if s.outgoing == nil {
-		if done = s.read(); !done && s.prompt {
-			s.socket.Acknowledge()
+		if done = s.read(); !done {
+			s.beginWait()
 		}
-		s.prompt = false
 		return done
 	}
 	request := s.outgoing

@@ -55,6 +55,8 @@ func (c *Conn) receive(p []byte) (int, error) {
 		case errno == unix.EINTR:
 		case errno != 0:
 			return 0, failure(errno)
+		case n == 0 && c.wasReset.Load():
+			return 0, unix.ECONNRESET
 		case n == 0:
 			return 0, io.EOF
 		default:
@@ -90,9 +92,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 // sendReady sends as much as there is room for, and reports whether the write is over.
 func (c *Conn) sendReady() bool {
 	for t := &c.out; t.n < len(t.bytes); {
-		n, errno := send(c.hold(), t.bytes[t.n:], c.more)
-		c.release()
-		switch errno {
+		switch n, errno := c.sendOnce(t.bytes[t.n:]); errno {
 		case 0:
 			t.n += n
 		case unix.EINTR:
@@ -104,6 +104,18 @@ func (c *Conn) sendReady() bool {
 		}
 	}
 	return true
+}
+
+func (c *Conn) sendOnce(p []byte) (int, unix.Errno) {
+	n, errno := send(c.hold(), p, c.more)
+	c.release()
+	if errno == 0 {
+		return n, 0
+	}
+	if errno == unix.ECONNRESET {
+		c.wasReset.Store(true)
+	}
+	return 0, errno
 }
 
 func (c *Conn) sendStep(uintptr) bool {

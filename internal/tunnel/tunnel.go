@@ -117,7 +117,8 @@ func (t *tunnel) write(d *direction, pending []byte) {
 	case err == nil && n >= shortMessage:
 		t.shortRun.Store(0)
 	case err == nil:
-		if t.plain() && t.shortRun.Add(1) == chattyRun {
+		// A pause would give the other direction's blocked write its whole timeout again.
+		if t.plain() && t.shortRun.Add(1) >= chattyRun && d.from.Socket().BlockedSince() == 0 {
 			t.pause()
 		}
 	case !errors.Is(err, os.ErrDeadlineExceeded):
