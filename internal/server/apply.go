@@ -41,6 +41,8 @@ func Check(cfg *conf.Config) error {
 func (s *server) apply(cfg *conf.Config) (warnings []string, err error) {
 	p, err := s.prepare(cfg)
 	if err == nil {
+		// A listener that is to go keeps its routes and policies for as long as it accepts.
+		time.Sleep(prepareClose(without(s.listeners, p.listeners, (*listener).sameSocket)))
 		// The last step that can fail, and the first that has an effect.
 		err = s.configureAccessLog(cfg)
 	}
@@ -78,8 +80,6 @@ func (s *server) discard(p *plan) {
 }
 
 func (s *server) commit(p *plan) {
-	// This comes first, so that a listener that is to go keeps its routes and policies meanwhile.
-	time.Sleep(prepareClose(without(s.listeners, p.listeners, (*listener).sameSocket)))
 	s.log.configure(p.cfg.Log)
 	p.tls.Commit()
 	outputs := snapshot.Outputs{Tracer: p.tracer, Challenge: s.certs.Challenge}

@@ -28,13 +28,8 @@ func (s *server) retire(child *reload.Child) {
 	}
 	s.tracker.Retire(mover)
 	s.process.Sockets.LeaveTo(child)
-	var dropped []*listener
 	for _, l := range s.listeners {
-		if child.Keeps(l.socket) {
-			l.front.Close(false)
-		} else {
-			dropped = append(dropped, l)
-		}
+		l.front.Close(!child.Keeps(l.socket))
 	}
 	s.closePages(s.pages)
 	s.controlPort.close()
@@ -48,11 +43,6 @@ func (s *server) retire(child *reload.Child) {
 		if err := beginStop(admin.NewClient(s.elders.current())); err != nil {
 			s.log.Error("cannot pass the stop on to the new process", "error", err)
 		}
-	}
-
-	time.Sleep(prepareClose(dropped))
-	for _, l := range dropped {
-		l.front.Close(true)
 	}
 }
 
