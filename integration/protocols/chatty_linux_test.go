@@ -173,12 +173,12 @@ func TestChattyTunnelEndsWhenItFallsSilent(t *testing.T) {
 
 func TestTalkingDoesNotExcuseAClientFromReading(t *testing.T) {
 	c := startChat(t, "timeouts: {idle: 2s}", "")
-	go io.Copy(c.backend, traffic.Pattern(1<<40))
-	go io.Copy(io.Discard, c.backend.Conn)
+	go func() { _, _ = io.Copy(c.backend, traffic.Pattern(1<<40)) }()
+	go func() { _, _ = io.Copy(io.Discard, c.backend.Conn) }()
 	harness.Eventually(t, "the tunnel to be cut", func() bool {
 		for range 100 {
 			if _, err := c.client.Write([]byte("x")); err != nil {
-				return true
+				return !errors.Is(err, os.ErrDeadlineExceeded)
 			}
 			runtime.Gosched()
 		}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -106,7 +107,7 @@ func TestWhatTheShuttleCannotWriteStaysInItsStream(t *testing.T) {
 	_, _ = io.ReadFull(r.peerB, got)
 	_ = r.peerA.Close()
 	rest, err := io.ReadAll(r.a.Detach())
-	if !bytes.Equal(append(got, rest...), sent) {
+	if !bytes.Equal(slices.Concat(got, rest), sent) {
 		t.Errorf("%d bytes were carried and %d are left, of %d: %v", len(got), len(rest), len(sent), err)
 	}
 }
