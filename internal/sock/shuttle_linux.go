@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -14,11 +15,13 @@ import (
 	"edge/internal/stripe"
 )
 
+const runLength = 16
+
 // Shuttle carries short messages between pairs of plain TCP streams, all on one
 // goroutine, with one read and one write for each. Go's poller needs a second
 // read, which finds nothing, and a switch of goroutines.
 //
-// It handles nothing else. A close, a write that would wait or a full buffer
+// It handles nothing else. A close, a write that would wait or a long message
 // ends the ride, and leaves the streams as if they had been read in the usual way.
 // The zero value is ready to use.
 type Shuttle struct {
@@ -46,6 +49,7 @@ type lane struct {
 	ride     *Ride
 	id       int32
 	from, to *Stream
+	message  []byte
 }
 
 // Board begins a ride, or returns nil. The streams must be plain, have nothing
@@ -99,7 +103,7 @@ func (s *Shuttle) start() (err error) {
 		return errors.Join(err, file.Close())
 	}
 	s.lanes = map[int32]*lane{}
-	buf := make([]byte, LargeBuffer)
+	buf := make([]byte, runLength*ShortMessage)
 	go func() {
 		_ = raw.Read(func(uintptr) bool {
 			s.round(buf)
@@ -144,28 +148,52 @@ func (s *Shuttle) round(buf []byte) {
 		return
 	}
 	now := Uptime()
-	for _, event := range s.events[:n] {
-		l := s.lanes[event.Fd]
-		if l != nil && !l.ride.over && (event.Events != unix.EPOLLIN || !l.carry(buf, now)) {
-			l.ride.over = true
-			notify(l.ride.recall)
+	// Reads and writes each go in a run, which keeps the kernel's code for them in the CPU's cache.
+	for events := range slices.Chunk(s.events[:n], runLength) {
+		var loaded [runLength]*lane
+		for i, event := range events {
+			if l := s.lanes[event.Fd]; l != nil && !l.ride.over && l.load(event.Events, buf[i*ShortMessage:][:ShortMessage]) {
+				loaded[i] = l
+			}
+		}
+		for _, l := range loaded {
+			if l != nil {
+				l.deliver(now)
+			}
 		}
 	}
 }
 
-// carry reports whether the ride can go on.
-func (l *lane) carry(buf []byte, now time.Duration) bool {
-	n, err := l.from.socket.receive(buf)
-	if err != nil {
-		if !wouldBlock(err) && !errors.Is(err, io.EOF) {
-			l.ride.err = err // the next read would not see it
-		}
-		return wouldBlock(err)
+// load reports whether it has read a message.
+func (l *lane) load(events uint32, room []byte) bool {
+	if events != unix.EPOLLIN {
+		l.ride.end()
+		return false
 	}
-	sent, _ := l.to.socket.sendOnce(buf[:n]) // the next write meets any error again
+	n, err := l.from.socket.receive(room)
+	l.message = room[:n]
+	switch {
+	case n == len(room), errors.Is(err, io.EOF):
+		l.ride.end()
+	case err != nil && !wouldBlock(err):
+		l.ride.err = err // the next read would not see it
+		l.ride.end()
+	}
+	return n > 0
+}
+
+func (l *lane) deliver(now time.Duration) {
+	sent, _ := l.to.socket.sendOnce(l.message) // the next write meets any error again
 	l.ride.carried(l.from, sent, now)
-	l.from.Preload(buf[sent:n])
-	return sent == n && n < len(buf)
+	if sent < len(l.message) {
+		l.from.Preload(l.message[sent:])
+		l.ride.end()
+	}
+}
+
+func (r *Ride) end() {
+	r.over = true
+	notify(r.recall)
 }
 
 // leavePoller moves the socket to a descriptor that Go's poller does not know.

@@ -21,12 +21,9 @@ import (
 	"edge/internal/sock"
 )
 
-// A plain tunnel boards a shuttle after chattyRun writes in a row that are
-// shorter than shortMessage. Boarding and leaving cost as much as ten of them.
-const (
-	chattyRun    = 64
-	shortMessage = 16 << 10
-)
+// chattyRun short writes in a row make a plain tunnel board a shuttle. Boarding
+// and leaving cost about as much as ten of them.
+const chattyRun = 64
 
 type tunnel struct {
 	client *inbound.Conn
@@ -114,7 +111,7 @@ func (t *tunnel) write(d *direction, pending []byte) {
 	d.from.Consume(n)
 	t.carried(d.from, n, sock.Uptime())
 	switch {
-	case err == nil && n >= shortMessage:
+	case err == nil && n >= sock.ShortMessage:
 		t.shortRun.Store(0)
 	case err == nil:
 		// A pause would give the other direction's blocked write its whole timeout again.
