@@ -23,3 +23,6 @@ func (*Pipe) Fill(*Stream, int64, time.Duration, time.Duration) (int, error) {
 
 // Flush is not supported.
 func (*Pipe) Flush(*Stream) error { return errors.ErrUnsupported }
+
+// Unload has nothing to give.
+func (*Pipe) Unload(*Stream) int { return 0 }

@@ -104,6 +104,17 @@ func (p *Pipe) Flush(to *Stream) error {
 	return p.to.transmit(&p.out)
 }
 
+// Unload puts what Flush has left into an empty stream's buffer, and returns its length.
+func (p *Pipe) Unload(into *Stream) int {
+	left := make([]byte, p.held)
+	if p.held > 0 {
+		n, _ := unix.Read(p.ends[0], left) // one read takes all that a pipe holds
+		p.held -= max(n, 0)
+		into.Preload(left[:max(n, 0)])
+	}
+	return len(left)
+}
+
 func (p *Pipe) flushStep(fd uintptr) bool {
 	for p.held > 0 {
 		switch n, errno := splice(uintptr(p.ends[0]), fd, p.held); errno {
@@ -114,6 +125,7 @@ func (p *Pipe) flushStep(fd uintptr) bool {
 			p.to.block()
 			return false
 		default:
+			p.to.noteReset(errno)
 			p.out.err = os.NewSyscallError("splice", errno)
 			return true
 		}

@@ -42,7 +42,7 @@ func NewStream(socket *Conn, buffers *Buffers, size int) *Stream {
 	return s
 }
 
-// AllowBulk lets the buffer grow to BulkBuffer, for a stream that cannot be spliced.
+// AllowBulk lets the buffer grow to BulkBuffer, for a tunnel.
 func (s *Stream) AllowBulk() { s.most = BulkBuffer }
 
 // Socket is the connection underneath any TLS.

@@ -112,10 +112,14 @@ func (c *Conn) sendOnce(p []byte) (int, unix.Errno) {
 	if errno == 0 {
 		return n, 0
 	}
+	c.noteReset(errno)
+	return 0, errno
+}
+
+func (c *Conn) noteReset(errno unix.Errno) {
 	if errno == unix.ECONNRESET {
 		c.wasReset.Store(true)
 	}
-	return 0, errno
 }
 
 func (c *Conn) sendStep(uintptr) bool {

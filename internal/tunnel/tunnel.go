@@ -25,6 +25,9 @@ import (
 // and leaving cost about as much as ten of them.
 const chattyRun = 64
 
+// bulkPause is the silence after which a direction gives up its pipe, of which there are few.
+const bulkPause = 100 * time.Millisecond
+
 type tunnel struct {
 	client *inbound.Conn
 	link   *policy.Link
@@ -41,6 +44,8 @@ type tunnel struct {
 type direction struct {
 	from, to *sock.Stream
 	done     bool
+	// bulk is set while the writes are long.
+	bulk bool
 }
 
 // Start runs a tunnel until both directions have ended or it has moved, and then ends client and link.
@@ -98,17 +103,42 @@ func (t *tunnel) pumpBoth() (paused bool) {
 
 func (t *tunnel) pump(d *direction) {
 	for !d.done && !t.pausing.Load() {
-		if pending := d.from.Buffered(); len(pending) > 0 {
-			t.write(d, pending)
-		} else {
+		switch pending := d.from.Buffered(); {
+		case len(pending) > 0:
+			n, err := d.to.Write(pending)
+			d.from.Consume(n)
+			t.wrote(d, n, err)
+		case d.bulk:
+			t.splice(d)
+		default:
 			t.read(d)
 		}
 	}
 }
 
-func (t *tunnel) write(d *direction, pending []byte) {
-	n, err := d.to.Write(pending)
-	d.from.Consume(n)
+// splice is a read and a write without the copy. What a pause leaves in the pipe
+// goes to the stream's buffer, so that the tunnel can still move.
+func (t *tunnel) splice(d *direction) {
+	d.bulk = false
+	pipe := d.from.Pipe()
+	if pipe == nil {
+		return
+	}
+	defer pipe.Release()
+	d.from.Release()
+	switch n, err := pipe.Fill(d.from, sock.BulkBuffer, sock.Uptime(), bulkPause); {
+	case err == nil:
+		err = pipe.Flush(d.to)
+		t.wrote(d, n-pipe.Unload(d.from), err)
+	case errors.Is(err, sock.ErrQuiet), errors.Is(err, io.EOF): // read deals with these
+	default:
+		d.done = true
+		t.abort()
+	}
+}
+
+func (t *tunnel) wrote(d *direction, n int, err error) {
+	d.bulk = n >= sock.ShortMessage && t.plain()
 	t.carried(d.from, n, sock.Uptime())
 	switch {
 	case err == nil && n >= sock.ShortMessage:
