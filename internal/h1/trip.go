@@ -196,7 +196,7 @@ func (t *Trip) readHead(now time.Duration) error {
 			t.conn.Prompt()
 			now = sock.Uptime()
 		}
-		if err := persist((*headWait)(t), now, func(now, wait time.Duration) error { return t.conn.Fill(now, wait) }); err != nil {
+		if err := persist((*headWait)(t), now, t.conn.Fill); err != nil {
 			return err
 		}
 	}

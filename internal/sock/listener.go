@@ -22,12 +22,6 @@ type Listener struct {
 
 	deferral deferral
 
-	// acceptStep is step, made once, and the next three are its state.
-	acceptStep func(fd uintptr) bool
-	woken      bool
-	accepted   *Conn
-	acceptErr  error
-
 	// A descriptor numbered crowdedFrom or higher shows that few are left,
 	// because the kernel always gives out the lowest free one.
 	crowdedFrom int
@@ -53,7 +47,6 @@ func NewListener(socket syscall.Conn) (*Listener, error) {
 		return nil, err
 	}
 	l := &Listener{file: file, crowdedFrom: descriptors - descriptors/8}
-	l.acceptStep = l.step
 	if l.raw, err = file.SyscallConn(); err == nil {
 		err = l.raw.Control(l.prepare)
 	}
@@ -107,22 +100,22 @@ func (l *Listener) Address() string { return l.address }
 
 // Accept waits for a connection. After Interrupt it fails with os.ErrDeadlineExceeded.
 func (l *Listener) Accept() (*Conn, error) {
-	l.woken = false
-	if err := l.raw.Read(l.acceptStep); err != nil {
+	var conn *Conn
+	var acceptErr error
+	woken := false
+	err := l.raw.Read(func(fd uintptr) bool {
+		// The look is cheaper: Linux builds a whole socket before it finds that no connection is there.
+		if !woken && !polls(int(fd), unix.POLLIN) {
+			woken = true
+			return false
+		}
+		conn, acceptErr = l.take(fd)
+		return !errors.Is(acceptErr, ErrNoneQueued)
+	})
+	if err != nil {
 		return nil, err
 	}
-	return l.accepted, l.acceptErr
-}
-
-// step looks before its first try, because Linux builds a whole socket before
-// it finds that there is no connection for it.
-func (l *Listener) step(fd uintptr) (done bool) {
-	if !l.woken && !polls(int(fd), unix.POLLIN) {
-		l.woken = true
-		return false
-	}
-	l.accepted, l.acceptErr = l.take(fd)
-	return !errors.Is(l.acceptErr, ErrNoneQueued)
+	return conn, acceptErr
 }
 
 // AcceptQueued takes a connection that is already waiting, even after Interrupt.

@@ -15,6 +15,7 @@ import (
 	"edge/internal/stripe"
 )
 
+// runLength is how many sockets are read before any is written to.
 const runLength = 16
 
 // Shuttle carries short messages between pairs of plain TCP streams, all on one

@@ -38,7 +38,7 @@ type Stream struct {
 // NewStream reads from socket into buffers of at least the given size.
 func NewStream(socket *Conn, buffers *Buffers, size int) *Stream {
 	s := &Stream{socket: socket, buffers: buffers, want: size, initial: size, most: LargeBuffer}
-	s.waitStep = func(uintptr) bool { return s.step() } // unlike a method value, this inlines step
+	s.waitStep = func(uintptr) bool { return s.step() }
 	return s
 }
 

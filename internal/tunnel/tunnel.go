@@ -21,8 +21,8 @@ import (
 	"edge/internal/sock"
 )
 
-// chattyRun short writes in a row make a plain tunnel board a shuttle. Boarding
-// and leaving cost about as much as ten of them.
+// chattyRun short writes in a row make a plain tunnel board a shuttle. So many
+// pay for the system calls of boarding and leaving.
 const chattyRun = 64
 
 // bulkPause is the silence after which a direction gives up its pipe, of which there are few.
