@@ -44,9 +44,10 @@ type Reader struct {
 	stream   *sock.Stream
 	patience Patience
 	// left is Unknown for a body that is chunked, or ends with the connection.
-	left    int64
-	chunked bool
-	chunks  chunkDecoder
+	left     int64
+	chunked  bool
+	chunks   chunkDecoder
+	prompted bool
 }
 
 // Open starts on a body of the given length. If that is Unknown, and the body
@@ -54,7 +55,20 @@ type Reader struct {
 func (r *Reader) Open(stream *sock.Stream, length int64, chunked bool, patience Patience) {
 	r.stream, r.patience, r.left, r.chunked = stream, patience, length, chunked
 	r.chunks.reset()
-	stream.Prompt() // once is enough: the kernel then acknowledges promptly until the next write
+	r.prompted = false
+}
+
+// promptFrom is two of the largest segments. While more than that is to come,
+// Nagle's algorithm lets full segments go, and those are acknowledged anyway.
+const promptFrom = 128 << 10
+
+// await is persist for the body's next bytes.
+func (r *Reader) await(read func(now, wait time.Duration) error) error {
+	if !r.prompted && r.left < promptFrom { // as Unknown is
+		r.prompted = true
+		r.stream.Prompt() // once is enough: the kernel then acknowledges promptly until the next write
+	}
+	return persist(r.patience, sock.Uptime(), read)
 }
 
 // Done reports whether the whole body has been read.
@@ -75,7 +89,7 @@ func (r *Reader) Next(wait bool) ([]byte, error) {
 		case len(piece) > 0 || !wait:
 			return piece, nil
 		}
-		if err := persist(r.patience, sock.Uptime(), r.stream.Fill); err != nil {
+		if err := r.await(r.stream.Fill); err != nil {
 			return nil, r.ended(err)
 		}
 	}
@@ -129,7 +143,7 @@ func (r *Reader) Splice(to *sock.Stream) (moved int64, readErr, writeErr error) 
 	r.stream.Release()
 	for !r.Done() {
 		var n int
-		if err := persist(r.patience, sock.Uptime(), func(now, wait time.Duration) (err error) {
+		if err := r.await(func(now, wait time.Duration) (err error) {
 			n, err = pipe.Fill(r.stream, r.left, now, wait)
 			return err
 		}); err != nil {

@@ -17,6 +17,8 @@ const (
 	// maxPipes bounds the descriptors and kernel memory that slow readers can
 	// hold in pipes. Further transfers are copied.
 	maxPipes = 64
+	// maxPacket is the most that TCP hands to a device at once.
+	maxPacket = 1<<16 - 1
 )
 
 // Pipe carries bytes from one plain stream to another inside the kernel.
@@ -24,6 +26,7 @@ type Pipe struct {
 	pool       *pipePool
 	ends       [2]int // read, write
 	held, most int
+	procs      int32
 	in, out    transfer
 	from       *Stream
 	to         *Conn
@@ -47,7 +50,7 @@ func (s *Stream) Pipe() *Pipe {
 		return nil
 	}
 	_, _ = unix.FcntlInt(uintptr(ends[0]), unix.F_SETPIPE_SZ, pipeSize) // a smaller pipe is only slower
-	p := &Pipe{pool: pool, ends: ends}
+	p := &Pipe{pool: pool, ends: ends, procs: int32(runtime.GOMAXPROCS(0))}
 	p.in.step, p.out.step = p.fillStep, p.flushStep
 	p.cleanup = runtime.AddCleanup(p, pool.close, ends)
 	return p
@@ -115,12 +118,29 @@ func (p *Pipe) Unload(into *Stream) int {
 	return len(left)
 }
 
+// turn is how much to write before other transfers run: one packet of whole
+// segments, if there have lately been more transfers than cores. Where TCP paces
+// its packets, each that has to queue behind another costs a timer and an interrupt.
+func (p *Pipe) turn(fd uintptr) int {
+	if p.held <= maxPacket || p.pool.open.Load() <= p.procs {
+		return p.held
+	}
+	segment, err := unix.GetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_MAXSEG)
+	if err != nil || segment <= 0 { // not TCP
+		return p.held
+	}
+	return maxPacket - maxPacket%segment
+}
+
 func (p *Pipe) flushStep(fd uintptr) bool {
-	for p.held > 0 {
-		switch n, errno := splice(uintptr(p.ends[0]), fd, p.held); errno {
+	for turn := p.turn(fd); p.held > 0; {
+		switch n, errno := splice(uintptr(p.ends[0]), fd, min(p.held, turn)); errno {
 		case 0:
 			p.held -= n
 			p.out.n += n
+			if n == turn && p.held > 0 {
+				runtime.Gosched()
+			}
 		case unix.EAGAIN:
 			p.to.block()
 			return false
