@@ -87,6 +87,10 @@ func (l *Listener) Update(config ListenerConfig) {
 	}
 }
 
+// PrepareOutgoing comes before a config that drops or renames the listener. Until
+// any Update, its connections keep the routes and policies that were meant for it.
+func (l *Listener) PrepareOutgoing() { l.facts.Store(l.front.engine.Outgoing(*l.facts.Load())) }
+
 // setDeferring waits for Start, since until then the socket may be another process's.
 func (l *Listener) setDeferring() {
 	if l.config.Load().TCP { // the endpoint may be the one to speak first

@@ -66,7 +66,7 @@ func (l *Listener) greet(conn *inbound.Conn, config *ListenerConfig) (greeting, 
 	switch {
 	case config.TLS != nil:
 		return handshake(conn, config.TLS, timeout)
-	case config.TCP && engine.WantsServerName(config.Name):
+	case config.TCP && engine.WantsServerName(&conn.Peer):
 		return peekServerName(conn.Stream, timeout)
 	}
 	return greeting{}, nil

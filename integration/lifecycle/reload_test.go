@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -79,6 +80,57 @@ func TestDroppedListenerFinishesItsRequests(t *testing.T) {
 	awaitRefused(t, e.Addr("HTTP"))
 	backend.finish(held)
 	held.ReadAll()
+}
+
+func TestDroppedListenerKeepsWhatWasMeantForIt(t *testing.T) {
+	t.Parallel()
+	const (
+		public = `{name: public, address: "${HTTP}"}`
+		inside = `{name: inside, address: "${ADDR_inside}"}`
+		moved  = `{name: public, address: "${ADDR_new}"}`
+		open   = "routes: [{match: /, service: web}]"
+		denied = open + "\npolicies: [{match: /, listeners: [public], deny: [127.0.0.0/8]}]"
+	)
+	for name, c := range map[string]struct {
+		before, listeners, after string
+		status                   int
+	}{
+		"its policy":                      {denied, inside, open, http.StatusForbidden},
+		"its route":                       {"routes: [{match: /, listeners: [public], service: web}]", inside, "", http.StatusOK},
+		"not a route that others guard":   {"", inside, strings.Replace(denied, "public", "inside", 1), http.StatusNotFound},
+		"the new policy if it only moves": {open, moved, denied, http.StatusForbidden},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			backend := harness.Echo(t, "a")
+			file := func(listeners, rest string) string {
+				return fmt.Sprintf("listeners: [%s]\nservices: {web: {endpoints: [%q]}}\n%s\n", listeners, backend.Addr, rest)
+			}
+			e := harness.Start(t, file(public+", "+inside, c.before))
+			conn := harness.Dial(t, e.Addr("HTTP"))
+			conn.Send(post[:8])
+			e.SetConfig(file(c.listeners, c.after))
+			e.Reload()
+			if resp := conn.Exchange(post[8:]); resp.StatusCode != c.status {
+				t.Errorf("got %s, want %d", resp.Status, c.status)
+			}
+		})
+	}
+}
+
+func TestRenamedListenerTakesItsNewRoutes(t *testing.T) {
+	t.Parallel()
+	const file = `listeners: [{name: %[1]s, address: "${HTTP}"}]
+services: {%[1]s: {endpoints: [%[2]q]}}
+routes: [{match: /, listeners: [%[1]s], service: %[1]s}]`
+	e := harness.Start(t, fmt.Sprintf(file, "a", harness.Echo(t, "a").Addr))
+	conn := harness.Dial(t, e.Addr("HTTP"))
+	wantOK(t, conn.Exchange(post))
+	e.SetConfig(fmt.Sprintf(file, "b", harness.Echo(t, "b").Addr))
+	e.Reload()
+	if got := wantOK(t, conn.Exchange(post)).Backend(); got != "b" {
+		t.Errorf("backend %q answered", got)
+	}
 }
 
 func TestReloadMovesTheAdminListenerAndChangesTheLog(t *testing.T) {

@@ -56,7 +56,8 @@ type snapshot struct {
 	tcp      map[string]*tcpListener
 	unrouted *metrics.Series
 	// arms finds the arms that lead to a service, by its name.
-	arms map[string][]*armEntry
+	arms       map[string][]*armEntry
+	byListener bool
 }
 
 type routeEntry struct {
@@ -91,12 +92,13 @@ func (e *Engine) Apply(cfg Config) {
 	slices.SortStableFunc(routes, func(a, b *routeEntry) int { return cmp.Compare(b.conditions(), a.conditions()) })
 
 	e.current.Store(&snapshot{
-		Config:   cfg,
-		routes:   route.NewTable(routes, func(r *routeEntry) route.Match { return r.Match }),
-		rules:    newRuleTable(&cfg),
-		tcp:      b.tcpListeners(cfg.TCP),
-		unrouted: b.series("", ""),
-		arms:     b.arms,
+		Config:     cfg,
+		routes:     route.NewTable(routes, func(r *routeEntry) route.Match { return r.Match }),
+		rules:      newRuleTable(&cfg),
+		tcp:        b.tcpListeners(cfg.TCP),
+		unrouted:   b.series("", ""),
+		arms:       b.arms,
+		byListener: cfg.tellsListenersApart(),
 	})
 	e.metrics.Retain(b.live)
 }

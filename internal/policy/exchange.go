@@ -95,8 +95,8 @@ type decisions struct {
 }
 
 func (x *Exchange) begin(peer *Peer, carrier Carrier) {
-	x.config = x.engine.current.Load()
-	x.peer, x.listener, x.carrier = peer, peer.Listener.Load(), carrier
+	x.config, x.listener = x.engine.view(peer)
+	x.peer, x.carrier = peer, carrier
 	x.stripe, x.start = x.engine.stripes.Current(), time.Now()
 	x.client, x.secure, x.series = peer.Addr.Addr(), peer.TLS, x.config.unrouted
 }

@@ -105,9 +105,10 @@ func (b *builder) tcpListeners(routes []TCPRoute) map[string]*tcpListener {
 	return listeners
 }
 
-// WantsServerName reports whether a TCP listener chooses by the name in a TLS handshake.
-func (e *Engine) WantsServerName(listener string) bool {
-	l := e.current.Load().tcp[listener]
+// WantsServerName reports whether the peer's TCP listener chooses by the name in a TLS handshake.
+func (e *Engine) WantsServerName(peer *Peer) bool {
+	config, listener := e.view(peer)
+	l := config.tcp[listener.Name]
 	return l != nil && l.byName
 }
 

@@ -11,13 +11,6 @@ import (
 	"edge/internal/h1"
 )
 
-// Listener is what the policy knows of where a connection came in.
-type Listener struct {
-	Name string
-	// RedirectHTTPS is the port that plain requests are sent to, or 0.
-	RedirectHTTPS int
-}
-
 // Peer is the other end of a client connection: the client, or a proxy in front of edge.
 type Peer struct {
 	// Listener changes with a reload.

@@ -89,6 +89,7 @@ func (s *server) commit(p *plan) {
 	for _, l := range p.listeners {
 		s.snapshots.SetPort(l.config.Name, l.port())
 	}
+	s.prepareOutgoing(p)
 	s.snapshots.Commit(p.routes, outputs)
 	if old := s.tracer; old != p.tracer {
 		s.background.Go(func() { s.closeTracer(old) })
