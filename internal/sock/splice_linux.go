@@ -17,8 +17,8 @@ const (
 	// maxPipes bounds the descriptors and kernel memory that slow readers can
 	// hold in pipes. Further transfers are copied.
 	maxPipes = 64
-	// maxPacket is the most that TCP hands to a device at once.
-	maxPacket = 1<<16 - 1
+	// maxPacket is the most that TCP hands to a device at once. Only on loopback is a segment near it.
+	maxPacket = 64 << 10
 )
 
 // Pipe carries bytes from one plain stream to another inside the kernel.
@@ -118,18 +118,17 @@ func (p *Pipe) Unload(into *Stream) int {
 	return len(left)
 }
 
-// turn is how much to write before other transfers run: one packet of whole
-// segments, if there have lately been more transfers than cores. Where TCP paces
-// its packets, each that has to queue behind another costs a timer and an interrupt.
+// turn is how much to write before other transfers run: all, unless there have
+// lately been more of them than cores and BBR paces a loopback connection. There
+// each segment that queues behind another costs a timer, and lowers the pace.
+// Anywhere else, short writes only cost more.
 func (p *Pipe) turn(fd uintptr) int {
-	if p.held <= maxPacket || p.pool.open.Load() <= p.procs {
-		return p.held
+	if p.held > maxPacket && p.pool.open.Load() > p.procs {
+		if segment := segmentSize(fd); segment > maxPacket/2 && usesBBR(fd) {
+			return segment
+		}
 	}
-	segment, err := unix.GetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_MAXSEG)
-	if err != nil || segment <= 0 { // not TCP
-		return p.held
-	}
-	return maxPacket - maxPacket%segment
+	return p.held
 }
 
 func (p *Pipe) flushStep(fd uintptr) bool {

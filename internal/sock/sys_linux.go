@@ -26,7 +26,8 @@ func send(fd int, p []byte, more bool) (int, unix.Errno) {
 	return int(n), errno
 }
 
-// shutDown and closeSocket do not block either. Telling the scheduler would wake its monitor thread.
+// shutDown, closeSocket and the options of a busy socket do not block either.
+// Telling the scheduler would wake its monitor thread.
 func shutDown(fd int) error {
 	_, _, errno := syscall.RawSyscall(unix.SYS_SHUTDOWN, uintptr(fd), unix.SHUT_WR, 0)
 	return errorOf(errno)
@@ -59,11 +60,24 @@ func polls(fd int, events int16) bool {
 }
 
 func setQuickAck(fd int, on bool) {
-	value := 0
+	var value int32
 	if on {
 		value = 1
 	}
-	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_QUICKACK, value)
+	_, _, _ = syscall.RawSyscall6(unix.SYS_SETSOCKOPT, uintptr(fd), unix.IPPROTO_TCP, unix.TCP_QUICKACK, uintptr(unsafe.Pointer(&value)), unsafe.Sizeof(value), 0)
+}
+
+// tcpOption is zero for a socket that is not TCP.
+func tcpOption[T int32 | [3]byte](fd, name uintptr) (value T) {
+	size := uint32(unsafe.Sizeof(value))
+	_, _, _ = syscall.RawSyscall6(unix.SYS_GETSOCKOPT, fd, unix.IPPROTO_TCP, name, uintptr(unsafe.Pointer(&value)), uintptr(unsafe.Pointer(&size)), 0)
+	return value
+}
+
+func segmentSize(fd uintptr) int { return int(tcpOption[int32](fd, unix.TCP_MAXSEG)) }
+
+func usesBBR(fd uintptr) bool {
+	return tcpOption[[3]byte](fd, unix.TCP_CONGESTION) == [3]byte{'b', 'b', 'r'}
 }
 
 func setDeferAccept(fd, seconds int) {
