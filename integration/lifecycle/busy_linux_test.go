@@ -63,6 +63,22 @@ func TestBusyListenerLosesNoSilentConnectionWhenItCloses(t *testing.T) {
 	}
 }
 
+func TestReloadSignalledWhileAnUpgradeWaitsForABusyListenerIsNotLost(t *testing.T) {
+	t.Parallel()
+	const other, debug = `[{address: "${ADDR_other}"}]`, "log: {level: debug}"
+	first := harness.Echo(t, "first")
+	e := harness.Start(t, config(first.Addr, debug))
+	dialHeld(t, e.Addr("HTTP"))
+	e.SetConfig(configOn(other, first.Addr, debug))
+	e.Signal(syscall.SIGUSR2)
+	e.WaitLog("ready to take over")
+	e.SetConfig(configOn(other, harness.Echo(t, "last").Addr))
+	e.Signal(syscall.SIGHUP)
+	harness.Eventually(t, "the last config to serve", func() bool {
+		return wantOK(t, harness.Dial(t, e.Addr("ADDR_other")).Exchange(post)).Backend() == "last"
+	})
+}
+
 func TestBusyListenerThatTurnsToTCPHoldsNothingBack(t *testing.T) {
 	t.Parallel()
 	for _, command := range []string{"reload", "upgrade"} {

@@ -111,3 +111,17 @@ func TestWhatTheShuttleCannotWriteStaysInItsStream(t *testing.T) {
 		t.Errorf("%d bytes were carried and %d are left, of %d: %v", len(got), len(rest), len(sent), err)
 	}
 }
+
+func TestShuttleRefusesAUnixSocket(t *testing.T) {
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unix.Close(ends[1])
+	local := NewStream(&Conn{fd: ends[0]}, new(Buffers), SmallBuffer)
+	defer local.Close()
+	tcp, _ := pair(t)
+	if shuttle := new(Shuttle); shuttle.Board(local, tcp, nil) != nil || shuttle.Board(tcp, local, nil) != nil {
+		t.Error("it has boarded")
+	}
+}
