@@ -63,7 +63,7 @@ func (f *Front) Adopt(payload []byte, files []*os.File) (start func(), err error
 	if l == nil {
 		return nil, fmt.Errorf("there is no listener on %s", parcel.Listener)
 	}
-	if config := l.config.Load(); config.TLS != nil || (config.TCP && parcel.Tunnel == nil) {
+	if config := l.terms.Load(); config.TLS != nil || (config.TCP && parcel.Tunnel == nil) {
 		return nil, fmt.Errorf("the listener on %s has changed its protocol", parcel.Listener)
 	}
 	socket, err := sock.NewConn(files[0], parcel.Client)
@@ -76,7 +76,7 @@ func (f *Front) Adopt(payload []byte, files []*os.File) (start func(), err error
 			return nil, err
 		}
 	}
-	conn := l.track(socket)
+	conn := l.track(socket).conn
 	conn.Stream.Preload(parcel.Pending)
 	if parcel.Local.IsValid() {
 		conn.Peer.Local = func() netip.AddrPort { return parcel.Local }

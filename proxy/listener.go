@@ -40,16 +40,27 @@ type ListenerConfig struct {
 	MaxConnections int
 }
 
+// arrival is a new connection, and the terms that it was accepted on.
+type arrival struct {
+	conn  *inbound.Conn
+	terms *terms
+}
+
+// terms is a config, with what its connections share for as long as the listener speaks the same protocol.
+type terms struct {
+	ListenerConfig
+	conns *drain.Group
+	facts *atomic.Pointer[policy.Listener]
+}
+
 // Listener accepts on one socket. Its methods are for one goroutine.
 type Listener struct {
 	front  *Front
 	socket *sock.Listener
-	conns  *drain.Group
-	config atomic.Pointer[ListenerConfig]
-	facts  atomic.Pointer[policy.Listener]
+	terms  atomic.Pointer[terms]
 
 	// accepted goes to the spare goroutines.
-	accepted chan *inbound.Conn
+	accepted chan arrival
 	spares   atomic.Int32
 
 	closing chan struct{}
@@ -64,7 +75,7 @@ func (f *Front) Listen(socket syscall.Conn, config ListenerConfig) (*Listener, e
 	if err != nil {
 		return nil, err
 	}
-	l := &Listener{front: f, socket: own, conns: f.tracker.NewGroup(), accepted: make(chan *inbound.Conn), closing: make(chan struct{})}
+	l := &Listener{front: f, socket: own, accepted: make(chan arrival), closing: make(chan struct{})}
 	l.fullLog.Interval, l.clientLog.Interval = 10*time.Second, time.Second
 	l.Update(config)
 	f.mu.Lock()
@@ -73,27 +84,39 @@ func (f *Front) Listen(socket syscall.Conn, config ListenerConfig) (*Listener, e
 	return l, nil
 }
 
-// Update applies to new connections. Those that are open take the name and the redirect.
+// Update applies to new connections. Those that are open take the name and the
+// redirect, unless it changes between HTTP and TCP: then they drain.
 func (l *Listener) Update(config ListenerConfig) {
 	config.MaxConnections = cmp.Or(config.MaxConnections, defaultMaxConnections)
 	if config.TLS != nil && !config.TCP {
 		config.TLS = config.TLS.Clone()
 		config.TLS.NextProtos = slices.Concat([]string{"h2", "http/1.1", "http/1.0"}, config.TLS.NextProtos)
 	}
-	l.facts.Store(&policy.Listener{Name: config.Name, RedirectHTTPS: config.RedirectHTTPS})
-	l.config.Store(&config)
+	old, next := l.terms.Load(), &terms{ListenerConfig: config}
+	if old != nil && old.TCP == config.TCP {
+		next.conns, next.facts = old.conns, old.facts
+	} else {
+		next.conns, next.facts = l.front.tracker.NewGroup(), new(atomic.Pointer[policy.Listener])
+	}
+	next.facts.Store(&policy.Listener{Name: config.Name, RedirectHTTPS: config.RedirectHTTPS})
+	l.terms.Store(next)
+	if old != nil && old.conns != next.conns {
+		old.conns.Close()
+	}
 	if l.stopped != nil {
 		l.setDeferring()
 	}
 }
 
-// PrepareOutgoing comes before a config that drops or renames the listener. Until
-// any Update, its connections keep the routes and policies that were meant for it.
-func (l *Listener) PrepareOutgoing() { l.facts.Store(l.front.engine.Outgoing(*l.facts.Load())) }
+// Pin keeps the listener's connections on the engine's current config, until an Update that they take.
+func (l *Listener) Pin() {
+	facts := l.terms.Load().facts
+	facts.Store(l.front.engine.Pin(*facts.Load()))
+}
 
 // setDeferring waits for Start, since until then the socket may be another process's.
 func (l *Listener) setDeferring() {
-	if l.config.Load().TCP { // the endpoint may be the one to speak first
+	if l.terms.Load().TCP { // the endpoint may be the one to speak first
 		l.socket.StopDeferring()
 	} else {
 		l.socket.AllowDeferring()
@@ -130,21 +153,21 @@ func (l *Listener) acceptAll() {
 
 // dispatch prefers a goroutine that has served before: growing a new one's stack
 // takes a tenth of the time of a connection that makes one request.
-func (l *Listener) dispatch(conn *inbound.Conn) {
+func (l *Listener) dispatch(a arrival) {
 	select {
-	case l.accepted <- conn:
+	case l.accepted <- a:
 	default:
-		go l.work(conn)
+		go l.work(a)
 	}
 }
 
-// work serves conn, and then waits as a spare for another, unless there are enough spares or the listener closes.
-func (l *Listener) work(conn *inbound.Conn) {
-	for conn != nil {
-		l.open(conn)
-		conn = nil
+// work serves a, and then waits as a spare for another, unless there are enough spares or the listener closes.
+func (l *Listener) work(a arrival) {
+	for more := true; more; {
+		l.open(a)
+		a, more = arrival{}, false
 		if l.spares.Add(1) <= maxSpares {
-			conn = <-l.accepted
+			a, more = <-l.accepted
 		}
 		l.spares.Add(-1)
 	}
@@ -155,9 +178,9 @@ func (l *Listener) awaitRoom() bool {
 	for {
 		var shed func() int
 		var why string
-		switch {
-		case l.conns.Len() >= l.config.Load().MaxConnections:
-			shed, why = l.conns.Shed, "it has reached max_connections"
+		switch t := l.terms.Load(); {
+		case t.conns.Len() >= t.MaxConnections:
+			shed, why = t.conns.Shed, "it has reached max_connections"
 		case l.socket.Crowded():
 			shed, why = l.front.tracker.Shed, "the process is running out of file descriptors"
 		default:
@@ -187,21 +210,23 @@ func (l *Listener) pause() (stillOpen bool) {
 
 func (l *Listener) warnFull(why string) {
 	l.fullLog.Do(func() {
+		t := l.terms.Load()
 		l.front.log.Warn("listener is full: new connections wait, and silent ones are closed",
-			"listener", l.config.Load().Name, "reason", why, "connections", l.conns.Len())
+			"listener", t.Name, "reason", why, "connections", t.conns.Len())
 	})
 }
 
-func (l *Listener) track(socket *sock.Conn) *inbound.Conn {
+func (l *Listener) track(socket *sock.Conn) arrival {
 	defer l.front.memory.ensure()
 	socket.SendTimeout = l.front.engine.Config().Limits.SendTimeout
-	return &inbound.Conn{
+	t := l.terms.Load()
+	return arrival{terms: t, conn: &inbound.Conn{
 		Stream:   sock.NewStream(socket, l.front.engine.Buffers(), sock.SmallBuffer),
-		Tracked:  l.conns.Add(socket),
-		Peer:     policy.NewPeer(&l.facts, socket.Peer(), socket.Local),
+		Tracked:  t.conns.Add(socket),
+		Peer:     policy.NewPeer(t.facts, socket.Peer(), socket.Local),
 		Listener: l.socket.Address(),
 		Shuttle:  l.front.anyShuttle(),
-	}
+	}}
 }
 
 // Close stops accepting, and has the listener's connections drain unless the
@@ -222,7 +247,7 @@ func (l *Listener) Close(takeQueued bool) {
 		go l.open(l.track(socket))
 	}
 	_ = l.socket.Close()
-	l.conns.Close()
+	l.terms.Load().conns.Close()
 
 	l.front.mu.Lock()
 	defer l.front.mu.Unlock()

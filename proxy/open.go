@@ -23,8 +23,8 @@ import (
 const maxGreeting = 64 << 10
 
 // open reads what comes before the application's bytes, and passes the connection on.
-func (l *Listener) open(conn *inbound.Conn) {
-	config := l.config.Load()
+func (l *Listener) open(a arrival) {
+	conn, config := a.conn, &a.terms.ListenerConfig
 	var hello greeting
 	if config.ProxyProtocol || config.TCP {
 		conn.Stream.Socket().Acknowledge() // no answer of edge's will do so
@@ -77,7 +77,7 @@ func (l *Listener) logRefusal(conn *inbound.Conn, err error) {
 		return
 	}
 	l.clientLog.Do(func() {
-		l.front.log.Info("connection refused", "listener", l.config.Load().Name, "client", conn.Peer.Addr.Addr().String(), "error", fmt.Sprintf("%.256s", err))
+		l.front.log.Info("connection refused", "listener", l.terms.Load().Name, "client", conn.Peer.Addr.Addr().String(), "error", fmt.Sprintf("%.256s", err))
 	})
 }
 

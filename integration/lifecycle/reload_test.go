@@ -88,6 +88,7 @@ func TestDroppedListenerKeepsWhatWasMeantForIt(t *testing.T) {
 		public = `{name: public, address: "${HTTP}"}`
 		inside = `{name: inside, address: "${ADDR_inside}"}`
 		moved  = `{name: public, address: "${ADDR_new}"}`
+		tunnel = `{name: public, address: "${HTTP}", tcp: {service: web}}`
 		open   = "routes: [{match: /, service: web}]"
 		denied = open + "\npolicies: [{match: /, listeners: [public], deny: [127.0.0.0/8]}]"
 	)
@@ -98,7 +99,8 @@ func TestDroppedListenerKeepsWhatWasMeantForIt(t *testing.T) {
 		"its policy":                      {denied, inside, open, http.StatusForbidden},
 		"its route":                       {"routes: [{match: /, listeners: [public], service: web}]", inside, "", http.StatusOK},
 		"not a route that others guard":   {"", inside, strings.Replace(denied, "public", "inside", 1), http.StatusNotFound},
-		"the new policy if it only moves": {open, moved, denied, http.StatusForbidden},
+		"its policy when it moves":        {denied, moved, open, http.StatusForbidden},
+		"its policy when it turns to TCP": {denied, tunnel + ", " + inside, open, http.StatusForbidden},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -111,8 +113,9 @@ func TestDroppedListenerKeepsWhatWasMeantForIt(t *testing.T) {
 			conn.Send(post[:8])
 			e.SetConfig(file(c.listeners, c.after))
 			e.Reload()
-			if resp := conn.Exchange(post[8:]); resp.StatusCode != c.status {
-				t.Errorf("got %s, want %d", resp.Status, c.status)
+			e.Reload() // which no longer knows of the listener
+			if resp := conn.Exchange(post[8:]); resp.StatusCode != c.status || !resp.Close {
+				t.Errorf("got %s and close=%t, want %d and a close", resp.Status, resp.Close, c.status)
 			}
 		})
 	}

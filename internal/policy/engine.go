@@ -56,8 +56,7 @@ type snapshot struct {
 	tcp      map[string]*tcpListener
 	unrouted *metrics.Series
 	// arms finds the arms that lead to a service, by its name.
-	arms       map[string][]*armEntry
-	byListener bool
+	arms map[string][]*armEntry
 }
 
 type routeEntry struct {
@@ -92,13 +91,12 @@ func (e *Engine) Apply(cfg Config) {
 	slices.SortStableFunc(routes, func(a, b *routeEntry) int { return cmp.Compare(b.conditions(), a.conditions()) })
 
 	e.current.Store(&snapshot{
-		Config:     cfg,
-		routes:     route.NewTable(routes, func(r *routeEntry) route.Match { return r.Match }),
-		rules:      newRuleTable(&cfg),
-		tcp:        b.tcpListeners(cfg.TCP),
-		unrouted:   b.series("", ""),
-		arms:       b.arms,
-		byListener: cfg.tellsListenersApart(),
+		Config:   cfg,
+		routes:   route.NewTable(routes, func(r *routeEntry) route.Match { return r.Match }),
+		rules:    newRuleTable(&cfg),
+		tcp:      b.tcpListeners(cfg.TCP),
+		unrouted: b.series("", ""),
+		arms:     b.arms,
 	})
 	e.metrics.Retain(b.live)
 }

@@ -89,7 +89,9 @@ func (s *server) commit(p *plan) {
 	for _, l := range p.listeners {
 		s.snapshots.SetPort(l.config.Name, l.port())
 	}
-	s.prepareOutgoing(p)
+	for _, l := range s.listeners {
+		l.front.Pin() // until commitListeners, or for good if it is dropped
+	}
 	s.snapshots.Commit(p.routes, outputs)
 	if old := s.tracer; old != p.tracer {
 		s.background.Go(func() { s.closeTracer(old) })

@@ -81,17 +81,6 @@ func frontConfig(p *plan, l *conf.Listener) proxy.ListenerConfig {
 	}
 }
 
-// prepareOutgoing tells the listeners whose name p gives up, or whose socket it renames.
-func (s *server) prepareOutgoing(p *plan) {
-	for _, l := range s.listeners {
-		sameName := func(next *listener) bool { return next.config.Name == l.config.Name }
-		heir, keeper := slices.IndexFunc(p.listeners, sameName), slices.IndexFunc(p.listeners, l.sameSocket)
-		if heir < 0 || (keeper >= 0 && keeper != heir) {
-			l.front.PrepareOutgoing()
-		}
-	}
-}
-
 func (s *server) commitListeners(p *plan) {
 	dropped := without(s.listeners, p.listeners, (*listener).sameSocket)
 	s.listeners, s.listening = p.listeners, nil
