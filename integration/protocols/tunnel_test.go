@@ -2,12 +2,17 @@ package protocols
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"edge/integration/harness"
+	"edge/internal/testenv"
 	"edge/internal/traffic"
 )
 
@@ -88,6 +93,56 @@ services:
 	load := harness.StartLoad(t, traffic.Tunnels(traffic.Target{Addr: e.Addr("ADDR_echo")}, 4))
 	load.Progress()
 	load.Finish()
+}
+
+// startTunnels returns what opens a tunnel to a backend that the test plays.
+func startTunnels(t *testing.T, settings string) func() (client, backend *harness.Conn) {
+	listener := harness.Listen(t)
+	e := harness.Start(t, fmt.Sprintf("listeners: [{address: \"${TCP}\", tcp: {service: s}}]\nservices: {s: {endpoints: [%q], %s}}", listener.Addr, settings))
+	return func() (client, backend *harness.Conn) { return harness.Dial(t, e.Addr("TCP")), listener.Accept() }
+}
+
+func TestTunnelToASlowReaderIsNotIdle(t *testing.T) {
+	t.Parallel()
+	const size, piece = 16 << 20, 16 << 10
+	client, backend := startTunnels(t, "timeouts: {idle: 2s}")()
+	go func() {
+		_, _ = backend.Write(make([]byte, size))
+		_ = backend.Close()
+	}()
+	// At this pace the kernel reports no room for twice the timeout.
+	var got int
+	for range 64 {
+		got += len(client.ReadN(piece))
+		time.Sleep(80 * time.Millisecond)
+	}
+	if got += len(client.ReadAll()); got != size {
+		t.Errorf("the tunnel ended after %d of %d bytes", got, size)
+	}
+}
+
+func TestResetInTheMiddleOfAnUploadIsNeverACleanClose(t *testing.T) {
+	t.Parallel()
+	open := startTunnels(t, "")
+	bulk := make([]byte, 1<<20)
+	for i := range testenv.Scale(600, 10_000) {
+		client, backend := open()
+		ended := make(chan error)
+		go func() {
+			var err error
+			for err == nil {
+				_, err = client.Write(bulk)
+			}
+			ended <- err
+		}()
+		_, _ = io.CopyN(io.Discard, backend, int64(300_000+i*7919%len(bulk)))
+		backend.Reset()
+		// After a FIN, the reset that follows is reported as EPIPE.
+		if err := <-ended; !errors.Is(err, syscall.ECONNRESET) {
+			t.Fatalf("upload %d ended with %v", i, err)
+		}
+		_ = client.Close()
+	}
 }
 
 func TestTCPListenerAdmitsOnlyAllowedAddresses(t *testing.T) {

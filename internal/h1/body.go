@@ -58,8 +58,8 @@ func (r *Reader) Open(stream *sock.Stream, length int64, chunked bool, patience 
 	r.prompted = false
 }
 
-// promptFrom is two of the largest segments. While more than that is to come,
-// Nagle's algorithm lets full segments go, and those are acknowledged anyway.
+// promptFrom is two segments of 64 KiB, the largest. While more is to come, the
+// sender can fill segments, which Nagle's algorithm does not hold back.
 const promptFrom = 128 << 10
 
 // await is persist for the body's next bytes.

@@ -53,7 +53,8 @@ type Conn struct {
 	// more tells the kernel that another write follows at once.
 	more bool
 	// The kernel tells of a reset only once. After a write has heard, a read would see a clean end.
-	wasReset atomic.Bool
+	// The writer sets this before it releases fd.
+	wasReset bool
 
 	// SendTimeout bounds how long Write waits for the peer to take a byte. 0
 	// is no limit. It is the writer's to set.

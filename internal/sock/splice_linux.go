@@ -132,24 +132,34 @@ func (p *Pipe) turn(fd uintptr) int {
 }
 
 func (p *Pipe) flushStep(fd uintptr) bool {
-	for turn := p.turn(fd); p.held > 0; {
-		switch n, errno := splice(uintptr(p.ends[0]), fd, min(p.held, turn)); errno {
-		case 0:
-			p.held -= n
-			p.out.n += n
-			if n == turn && p.held > 0 {
-				runtime.Gosched()
-			}
-		case unix.EAGAIN:
+	for turn := p.turn(fd); ; runtime.Gosched() {
+		switch errno := p.write(fd, min(p.held, turn)); {
+		case errno == unix.EAGAIN:
 			p.to.block()
 			return false
-		default:
-			p.to.noteReset(errno)
+		case errno != 0:
 			p.out.err = os.NewSyscallError("splice", errno)
+			return true
+		case p.held == 0:
 			return true
 		}
 	}
-	return true
+}
+
+// write moves size bytes, or says why it could not.
+func (p *Pipe) write(fd uintptr, size int) unix.Errno {
+	p.to.hold()
+	defer p.to.release()
+	for short := false; size > 0; short = true {
+		n, errno := splice(uintptr(p.ends[0]), fd, size)
+		if errno != 0 {
+			// A splice that has moved some bytes keeps its error to itself, and the next one gets EPIPE.
+			p.to.wasReset = p.to.wasReset || errno == unix.ECONNRESET || (short && errno == unix.EPIPE)
+			return errno
+		}
+		size, p.held, p.out.n = size-n, p.held-n, p.out.n+n
+	}
+	return 0
 }
 
 func splice(from, to uintptr, size int) (int, unix.Errno) {

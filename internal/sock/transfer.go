@@ -55,7 +55,7 @@ func (c *Conn) receive(p []byte) (int, error) {
 		case errno == unix.EINTR:
 		case errno != 0:
 			return 0, failure(errno)
-		case n == 0 && c.wasReset.Load():
+		case n == 0 && c.heardReset():
 			return 0, unix.ECONNRESET
 		case n == 0:
 			return 0, io.EOF
@@ -108,18 +108,18 @@ func (c *Conn) sendReady() bool {
 
 func (c *Conn) sendOnce(p []byte) (int, unix.Errno) {
 	n, errno := send(c.hold(), p, c.more)
-	c.release()
-	if errno == 0 {
-		return n, 0
+	if errno == unix.ECONNRESET {
+		c.wasReset = true
 	}
-	c.noteReset(errno)
-	return 0, errno
+	c.release()
+	return max(n, 0), errno
 }
 
-func (c *Conn) noteReset(errno unix.Errno) {
-	if errno == unix.ECONNRESET {
-		c.wasReset.Store(true)
-	}
+// heardReset waits for any write that is under way, which may just have heard.
+func (c *Conn) heardReset() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.wasReset
 }
 
 func (c *Conn) sendStep(uintptr) bool {

@@ -35,7 +35,9 @@ type tunnel struct {
 	up, down direction
 
 	lastActive atomic.Int64 // in sock.Uptime
-	shortRun   atomic.Int32
+	// writes counts those under way. A slow reader can make one last longer than the idle timeout.
+	writes   atomic.Int32
+	shortRun atomic.Int32
 	// pausing stops both directions where they are, so that the tunnel can move or board.
 	pausing atomic.Bool
 	pauseMu sync.Mutex
@@ -105,6 +107,7 @@ func (t *tunnel) pump(d *direction) {
 	for !d.done && !t.pausing.Load() {
 		switch pending := d.from.Buffered(); {
 		case len(pending) > 0:
+			t.writes.Add(1)
 			n, err := d.to.Write(pending)
 			d.from.Consume(n)
 			t.wrote(d, n, err)
@@ -128,6 +131,7 @@ func (t *tunnel) splice(d *direction) {
 	d.from.Release()
 	switch n, err := pipe.Fill(d.from, sock.BulkBuffer, sock.Uptime(), bulkPause); {
 	case err == nil:
+		t.writes.Add(1)
 		err = pipe.Flush(d.to)
 		t.wrote(d, n-pipe.Unload(d.from), err)
 	case errors.Is(err, sock.ErrQuiet), errors.Is(err, io.EOF): // read deals with these
@@ -140,6 +144,7 @@ func (t *tunnel) splice(d *direction) {
 func (t *tunnel) wrote(d *direction, n int, err error) {
 	d.bulk = n >= sock.ShortMessage && t.plain()
 	t.carried(d.from, n, sock.Uptime())
+	t.writes.Add(-1)
 	switch {
 	case err == nil && n >= sock.ShortMessage:
 		t.shortRun.Store(0)
@@ -168,8 +173,11 @@ func (t *tunnel) carried(from *sock.Stream, n int, now time.Duration) {
 
 // patience is how much longer the tunnel may stay silent.
 func (t *tunnel) patience(now time.Duration) time.Duration {
-	if t.link.Idle <= 0 {
+	switch {
+	case t.link.Idle <= 0:
 		return time.Hour
+	case t.writes.Load() > 0: // which has a timeout of its own
+		return t.link.Idle
 	}
 	return time.Duration(t.lastActive.Load()) + t.link.Idle - now
 }
