@@ -20,11 +20,16 @@ func heldByKernel(t *testing.T, conn *harness.Conn) bool {
 }
 
 // dialHeld makes the listener busy, and returns a silent connection that edge does not know of yet.
-func dialHeld(t *testing.T, addr string) (conn *harness.Conn) {
+func dialHeld(t *testing.T, e *harness.Edge) (conn *harness.Conn) {
+	addr, pid := e.Addr("HTTP"), e.PID()
 	harness.Eventually(t, "the kernel to hold a connection", func() bool {
-		for range 1000 {
+		// They come as one burst, since a loaded machine cannot dial a thousand in a second.
+		freeze(t, pid)
+		for range 2000 {
 			harness.Dial(t, addr).Reset()
 		}
+		thaw(t, pid)
+		wantOK(t, harness.Dial(t, addr).Exchange(post))
 		conn = harness.Dial(t, addr)
 		return heldByKernel(t, conn)
 	})
@@ -53,7 +58,7 @@ func TestBusyListenerLosesNoSilentConnectionWhenItCloses(t *testing.T) {
 			t.Parallel()
 			backend := harness.Echo(t, "a")
 			e := harness.Start(t, configOn(both, backend.Addr))
-			silent := dialHeld(t, e.Addr("HTTP"))
+			silent := dialHeld(t, e)
 			closeListener(e, configOn(other, backend.Addr))
 			harness.Eventually(t, "the kernel to let go", func() bool { return !heldByKernel(t, silent) })
 			silent.Send(post)
@@ -68,7 +73,7 @@ func TestReloadSignalledWhileAnUpgradeWaitsForABusyListenerIsNotLost(t *testing.
 	const other, debug = `[{address: "${ADDR_other}"}]`, "log: {level: debug}"
 	first := harness.Echo(t, "first")
 	e := harness.Start(t, config(first.Addr, debug))
-	dialHeld(t, e.Addr("HTTP"))
+	dialHeld(t, e)
 	e.SetConfig(configOn(other, first.Addr, debug))
 	e.Signal(syscall.SIGUSR2)
 	e.WaitLog("ready to take over")
@@ -85,7 +90,7 @@ func TestBusyListenerThatTurnsToTCPHoldsNothingBack(t *testing.T) {
 		t.Run(command, func(t *testing.T) {
 			t.Parallel()
 			e := harness.Start(t, config(harness.Echo(t, "a").Addr))
-			dialHeld(t, e.Addr("HTTP"))
+			dialHeld(t, e)
 			e.SetConfig(fmt.Sprintf("listeners: [{address: \"${HTTP}\", tcp: {service: echo}}]\nservices: {echo: {endpoints: [%q]}}\n", harness.TCPEcho(t)))
 			e.MustRun(command)
 			harness.Eventually(t, "a silent connection to be queued at once", func() bool {
