@@ -12,7 +12,11 @@ import (
 
 // forward sends the request to an endpoint, and answers for it if that fails.
 func (x *Exchange) forward() {
-	if !x.tryEndpoints((*Exchange).send) {
+	sent := x.tryEndpoints((*Exchange).send)
+	if !sent && x.endpoint == nil && !x.arm.Service.Usable() && x.takeSuccessor() {
+		sent = x.tryEndpoints((*Exchange).send)
+	}
+	if !sent {
 		x.fail(x.failure)
 		return
 	}
