@@ -49,12 +49,17 @@ func (r *Router) applyInOrder(listings []consul.Listing) (routesChanged bool) {
 
 func (r *Router) awaitsSuccessor(l consul.Listing) bool {
 	for _, others := range r.table.Vacated(l) {
-		served := slices.ContainsFunc(others, func(g *tags.Group) bool { return g.Serves() && r.live[g.ID] })
-		if !served && (len(others) > 0 || r.feed.Behind(l)) {
+		if !slices.ContainsFunc(others, r.takesRequests) && (len(others) > 0 || r.feed.Behind(l)) {
 			return true
 		}
 	}
 	return false
+}
+
+// takesRequests asks the service too, which hears of its instances a moment after the group.
+func (r *Router) takesRequests(g *tags.Group) bool {
+	b := r.backends[g.ID]
+	return g.Serves() && r.live[g.ID] && (b == nil || b.service == nil || b.service.Usable())
 }
 
 // Installed says that requests now follow what Build returned.
