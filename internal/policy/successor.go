@@ -9,7 +9,7 @@ import (
 // route: its service may have lost its last endpoint since the arm was chosen. The
 // request has been guarded and edited, so the arm must ask for nothing else.
 func (x *Exchange) takeSuccessor() bool {
-	now, _ := x.engine.view(x.peer) // the successor may have come with a later table
+	now, listener := x.engine.view(x.peer) // the successor may have come with a later table
 	var next *armEntry
 	now.routes.Walk(x.host, x.port, x.path, func(r *routeEntry) bool {
 		if r.sameButForArms(x.route.Route) {
@@ -20,7 +20,7 @@ func (x *Exchange) takeSuccessor() bool {
 	if next == nil || next.Service == nil || next.Access.restricts() || !next.editsLike(x.arm.Arm) {
 		return false
 	}
-	probe := Exchange{decisions: decisions{config: now, listener: x.listener, arm: next, host: x.host, port: x.port, path: x.path, rawPath: x.rawPath}}
+	probe := Exchange{decisions: decisions{config: now, listener: listener, arm: next, host: x.host, port: x.port, path: x.path, rawPath: x.rawPath}}
 	probe.findRules()
 	if slices.ContainsFunc(probe.rules, func(r *Rule) bool { return !slices.Contains(x.rules, r) }) {
 		return false
