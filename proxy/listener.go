@@ -163,11 +163,11 @@ func (l *Listener) dispatch(a arrival) {
 
 // work serves a, and then waits as a spare for another, unless there are enough spares or the listener closes.
 func (l *Listener) work(a arrival) {
-	for more := true; more; {
+	for a.conn != nil {
 		l.open(a)
-		a, more = arrival{}, false
+		a = arrival{}
 		if l.spares.Add(1) <= maxSpares {
-			a, more = <-l.accepted
+			a = <-l.accepted
 		}
 		l.spares.Add(-1)
 	}

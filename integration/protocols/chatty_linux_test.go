@@ -29,11 +29,9 @@ type chat struct {
 
 func startChat(t *testing.T, settings, more string) *chat {
 	t.Parallel()
-	backend := harness.Listen(t)
-	c := &chat{Edge: harness.Start(t, fmt.Sprintf(
-		"listeners: [{address: \"${TCP}\", tcp: {service: s}}]\nservices: {s: {endpoints: [%q], %s}}\n%s", backend.Addr, settings, more))}
-	c.client = harness.Dial(t, c.Addr("TCP"))
-	c.backend = backend.Accept()
+	e, open := startTunnels(t, settings, more)
+	c := &chat{Edge: e}
+	c.client, c.backend = open()
 	c.warmUp(t)
 	return c
 }

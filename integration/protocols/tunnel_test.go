@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"edge/integration/harness"
-	"edge/internal/testenv"
 	"edge/internal/traffic"
 )
 
@@ -95,17 +94,19 @@ services:
 	load.Finish()
 }
 
-// startTunnels returns what opens a tunnel to a backend that the test plays.
-func startTunnels(t *testing.T, settings string) func() (client, backend *harness.Conn) {
+// startTunnels also returns what opens a tunnel to a backend that the test plays.
+func startTunnels(t *testing.T, settings, more string) (e *harness.Edge, open func() (client, backend *harness.Conn)) {
 	listener := harness.Listen(t)
-	e := harness.Start(t, fmt.Sprintf("listeners: [{address: \"${TCP}\", tcp: {service: s}}]\nservices: {s: {endpoints: [%q], %s}}", listener.Addr, settings))
-	return func() (client, backend *harness.Conn) { return harness.Dial(t, e.Addr("TCP")), listener.Accept() }
+	e = harness.Start(t, fmt.Sprintf(
+		"listeners: [{address: \"${TCP}\", tcp: {service: s}}]\nservices: {s: {endpoints: [%q], %s}}\n%s", listener.Addr, settings, more))
+	return e, func() (client, backend *harness.Conn) { return harness.Dial(t, e.Addr("TCP")), listener.Accept() }
 }
 
 func TestTunnelToASlowReaderIsNotIdle(t *testing.T) {
 	t.Parallel()
 	const size, piece = 16 << 20, 16 << 10
-	client, backend := startTunnels(t, "timeouts: {idle: 2s}")()
+	_, open := startTunnels(t, "timeouts: {idle: 2s}", "")
+	client, backend := open()
 	go func() {
 		_, _ = backend.Write(make([]byte, size))
 		_ = backend.Close()
@@ -123,9 +124,9 @@ func TestTunnelToASlowReaderIsNotIdle(t *testing.T) {
 
 func TestResetInTheMiddleOfAnUploadIsNeverACleanClose(t *testing.T) {
 	t.Parallel()
-	open := startTunnels(t, "")
+	_, open := startTunnels(t, "", "")
 	bulk := make([]byte, 1<<20)
-	for i := range testenv.Scale(600, 10_000) {
+	for i := range harness.Scale(600, 10_000) {
 		client, backend := open()
 		ended := make(chan error)
 		go func() {
