@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"strconv"
 	"strings"
 	"text/template"
 
@@ -31,11 +32,18 @@ var nginxConf string
 // Body returns the body of that size.
 func Body(size int) string { return strings.Repeat("0123456789abcdef", size/16) }
 
+// Sizes are those of the bodies at SizedPath: about a page, a script and a photograph.
+func Sizes() []int { return []int{6_000, 48_000, 400_000} }
+
+// SizedPath is where Set.HTTP has a body of one of the Sizes.
+func SizedPath(size int) string { return "/sized-" + strconv.Itoa(size) }
+
 // Set holds the addresses of the running backends.
 type Set struct {
 	HTTP      string   // nginx: 1 KiB at any path, the same at /chunked, and 1 MiB at /large
 	Fleet     []string // more addresses of the same nginx
 	Slow      string   // 1 KiB after SlowDelay
+	Sink      string   // 1 KiB after it has read all of the request
 	GRPC      string   // answers any unary call with GRPCMessage
 	WebSocket string   // echoes short messages
 	Checked   string   // traffic.Handler
@@ -55,6 +63,7 @@ func Start(ctx context.Context) (_ *Set, err error) {
 	if err := errors.Join(
 		s.startNginx(),
 		s.listen(&s.Slow, each(serveSlow)),
+		s.listen(&s.Sink, each(serveSink)),
 		s.listen(&s.GRPC, each(serveGRPC)),
 		s.listen(&s.WebSocket, each(s.serveWebSocket)),
 		s.listen(&s.Checked, func(l net.Listener) { _ = http.Serve(l, traffic.Handler("checked")) }), // ends with Close
@@ -81,6 +90,11 @@ func (s *Set) startNginx() error {
 	_, port, _ := strings.Cut(s.HTTP, ":")
 	for i := range fleetSize {
 		s.Fleet = append(s.Fleet, net.JoinHostPort(fmt.Sprintf("127.1.%d.%d", i/250, i%250+1), port))
+	}
+	for _, size := range Sizes() {
+		if err := os.WriteFile(d.Path(SizedPath(size)), []byte(Body(size)), 0o600); err != nil {
+			return err
+		}
 	}
 	var conf strings.Builder
 	if err := errors.Join(

@@ -15,9 +15,31 @@ import (
 // SlowDelay is how long the slow backend takes.
 const SlowDelay = 50 * time.Millisecond
 
+func smallResponse() []byte {
+	return fmt.Appendf(nil, "HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: %d\r\n\r\n%s", SmallSize, Body(SmallSize))
+}
+
+// serveSink answers only after an upload's end, where nginx would answer at once.
+func serveSink(conn net.Conn) error {
+	response := smallResponse()
+	reader := bufio.NewReaderSize(conn, 256<<10)
+	for {
+		req, err := http.ReadRequest(reader)
+		if err != nil {
+			return err
+		}
+		if _, err := io.Copy(io.Discard, req.Body); err != nil {
+			return err
+		}
+		if _, err := conn.Write(response); err != nil {
+			return err
+		}
+	}
+}
+
 // serveSlow answers requests that have no body.
 func serveSlow(conn net.Conn) error {
-	response := fmt.Appendf(nil, "HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: %d\r\n\r\n%s", SmallSize, Body(SmallSize))
+	response := smallResponse()
 	reader := bufio.NewReader(conn)
 	for {
 		line, err := reader.ReadSlice('\n')

@@ -22,6 +22,7 @@ type Setup struct {
 	TCP       bool // adds a TCP listener for the first endpoint
 	GRPC      bool // the endpoints speak gRPC over h2c
 	Streams   bool // there will be WebSockets or server-sent events
+	Uploads   bool // there will be large request bodies, which nginx should not put on disk
 	Policy    bool // an address rule and three header edits
 	AccessLog bool
 	Deferred  bool // peers that can do so use TCP_DEFER_ACCEPT, as a busy edge does
