@@ -7,6 +7,7 @@ package proxy
 import (
 	"bytes"
 	"net"
+	"strings"
 	"testing"
 
 	"edge/internal/guard"
@@ -24,7 +25,7 @@ const (
 // answerAll answers each read with the same bytes, and allocates nothing per request.
 func answerAll(answer string) func(net.Conn) {
 	return func(conn net.Conn) {
-		in, out := make([]byte, 4096), []byte(answer)
+		in, out := make([]byte, 64<<10), []byte(answer)
 		for _, err := conn.Read(in); err == nil; _, err = conn.Read(in) {
 			_, _ = conn.Write(out)
 		}
@@ -59,6 +60,7 @@ func TestExpressAllocatesNothingPerRequest(t *testing.T) {
 	}{
 		"GET":      {smallGet, sizedAnswer, func(*policy.Config) {}},
 		"POST":     {smallPost, chunkedAnswer, func(*policy.Config) {}},
+		"form":     {"POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 20000\r\n\r\n" + strings.Repeat("x", 20000), sizedAnswer, func(*policy.Config) {}},
 		"policies": {smallGet, sizedAnswer, withPolicies},
 	} {
 		ask := asker(t, startFront(t, startBackend(t, answerAll(c.answer)), c.adjust), c.request)

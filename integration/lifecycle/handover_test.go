@@ -1,6 +1,7 @@
 package lifecycle_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -146,6 +147,28 @@ func TestTunnelMovesWhileBothDirectionsAreBlocked(t *testing.T) {
 	if err := traffic.CheckPattern(io.LimitReader(conn, sent), sent); err != nil {
 		t.Errorf("of %d bytes: %v", sent, err)
 	}
+}
+
+func TestUpgradeDoesNotTurnATunnelsResetIntoACleanEnd(t *testing.T) {
+	t.Parallel()
+	reset := make(chan struct{})
+	backend := harness.Script(t, func(c *harness.Conn) {
+		defer close(reset)
+		defer c.Reset()
+		var err error
+		for block := make([]byte, 1<<20); err == nil; _, err = c.Write(block) {
+			c.SetWriteDeadline(time.Now().Add(500 * time.Millisecond))
+		}
+	})
+	e := harness.Start(t, fmt.Sprintf("listeners: [{address: \"${TCP}\", tcp: {service: s}}]\nservices: {s: {endpoints: [%q]}}", backend))
+	conn := harness.Dial(t, e.Addr("TCP"))
+	<-reset
+	conn.Send("only a write meets the reset, since the other direction is blocked")
+	e.Upgrade()
+	if _, err := io.Copy(io.Discard, conn); !errors.Is(err, syscall.ECONNRESET) {
+		t.Errorf("the download ended with %v", err)
+	}
+	wantExit(t, e, 0)
 }
 
 func TestPipelinedRequestMovesWithItsConnection(t *testing.T) {

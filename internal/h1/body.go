@@ -58,6 +58,18 @@ func (r *Reader) Open(stream *sock.Stream, length int64, chunked bool, patience 
 	r.prompted = false
 }
 
+// Gather reads more of the body if it has come, so that it goes on in fewer writes.
+func (r *Reader) Gather() {
+	size := maxInline
+	if r.left != Unknown {
+		size = int(min(r.left, sock.LargeBuffer))
+	}
+	if len(r.stream.Buffered()) < size {
+		r.stream.Expect(size)
+		_ = r.stream.Poll() // the next read meets any error again
+	}
+}
+
 // promptFrom is two segments of 64 KiB, the largest. While more is to come, the
 // sender can fill segments, which Nagle's algorithm does not hold back.
 const promptFrom = 128 << 10

@@ -17,6 +17,8 @@ const (
 	// continueWait is how long an endpoint gets to refuse an upload before it begins.
 	continueWait = time.Second
 	maxInterim   = 100
+	// maxInline is a body that fits in a new socket's send buffer, so that writing it needs no reader.
+	maxInline = 32 << 10
 )
 
 var (
@@ -40,8 +42,8 @@ type Caller interface {
 }
 
 // Trip is one request and its response on an upstream connection. It runs on
-// the caller's goroutine, with a second one only for an upload that has not
-// wholly arrived. It is reused, and allocates nothing without that goroutine.
+// the caller's goroutine, with a second one only for an upload that is large
+// or has not wholly arrived. It is reused, and allocates nothing without that goroutine.
 type Trip struct {
 	// Body is the response's, after Do.
 	Body Reader
@@ -67,6 +69,10 @@ func (t *Trip) Prepare(request *Request, target, host string, body Upload) error
 	t.request, t.upload = request, nil
 	t.out = request.AppendHead(t.out[:0], target, host)
 	if body == nil {
+		return nil
+	}
+	if request.Length > maxInline && !request.Continue {
+		t.upload, t.awaitingContinue = body, false
 		return nil
 	}
 	head := len(t.out)
@@ -111,22 +117,23 @@ func (t *Trip) send(now time.Duration) error {
 	if conn.Reused() && !errors.Is(conn.Poll(), sock.ErrQuiet) {
 		return sock.ErrStale
 	}
-	if _, err := conn.Write(t.out); err != nil {
-		return err
-	}
 	if !t.awaitingContinue {
 		t.beginUpload()
+		return nil
 	}
-	return nil
+	_, err := conn.Write(t.out)
+	t.out = t.out[:0]
+	return err
 }
 
+// beginUpload sends what is in out, and then the rest of the body.
 func (t *Trip) beginUpload() {
 	t.awaitingContinue = false
 	t.uploaded = make(chan error, 1)
 	go func() {
 		body := watchedUpload{Body: t.upload}
 		var err error
-		t.out, err = Relay(t.conn.Stream, t.out[:0], &body, t.request.Length == Unknown, false)
+		t.out, err = Relay(t.conn.Stream, t.out, &body, t.request.Length == Unknown, false)
 		if body.failed {
 			// The endpoint must see the upload as cut short, and the reader must stop waiting.
 			t.conn.discard()
@@ -221,12 +228,16 @@ func (t *Trip) endUpload() bool {
 	if t.uploaded == nil {
 		return t.upload == nil
 	}
+	defer func() { t.uploaded = nil }()
+	select {
+	case err := <-t.uploaded:
+		return err == nil
+	default:
+	}
 	socket := t.conn.Socket()
 	_ = socket.SetWriteDeadline(time.Unix(1, 0))
 	t.upload.Interrupt()
-	err := <-t.uploaded
-	t.uploaded = nil
-	return err == nil && socket.SetWriteDeadline(time.Time{}) == nil
+	return <-t.uploaded == nil && socket.SetWriteDeadline(time.Time{}) == nil
 }
 
 func (t *Trip) abandon() {

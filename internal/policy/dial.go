@@ -14,9 +14,6 @@ import (
 	"edge/upstream"
 )
 
-// responseBuffer takes a small response in one read, and a whole TLS record.
-const responseBuffer = 32 << 10
-
 // dial connects to the endpoint, with a PROXY header and TLS if it wants them.
 func (x *Exchange) dial(protocols ...string) (*sock.Stream, error) {
 	if x.wouldLoop() {
@@ -27,7 +24,7 @@ func (x *Exchange) dial(protocols ...string) (*sock.Stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	stream := sock.NewStream(socket, &x.engine.buffers, responseBuffer)
+	stream := sock.NewStream(socket, &x.engine.buffers, sock.LargeBuffer)
 	if version := x.endpoint.Settings().ProxyProtocol; version != 0 {
 		if _, err := proxyHeader(version, x.clientAddrPort(), x.peer.Local()).WriteTo(socket); err != nil {
 			_ = socket.Close()

@@ -47,14 +47,17 @@ type Conn struct {
 	// recall is set once the connection has left the poller for a Shuttle.
 	recall chan<- struct{}
 
-	// While direct is set, Read does not wait.
-	direct  bool
-	in, out transfer
-	// more tells the kernel that another write follows at once.
-	more bool
-	// The kernel tells of a reset only once. After a write has heard, a read would see a clean end.
-	// The writer sets this before it releases fd.
-	wasReset bool
+	// While direct is set, Read does not wait. While thrifty is too, it does not
+	// even look if the last read has drained the socket.
+	direct, thrifty, drained bool
+	in, out                  transfer
+	// corked counts the bytes that are about to be written. While any are left after
+	// a write, more tells the kernel to wait for them. TLS may write from the reader's goroutine.
+	corked atomic.Int64
+	more   bool
+	// fault is the errno that ended the connection. The kernel tells it only once, and
+	// then reads see a clean end. Whoever hears it sets this before releasing fd.
+	fault atomic.Uintptr
 
 	// SendTimeout bounds how long Write waits for the peer to take a byte. 0
 	// is no limit. It is the writer's to set.

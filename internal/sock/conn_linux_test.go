@@ -57,3 +57,18 @@ func TestResetThatAWriteHasHeardOfIsNoCleanEnd(t *testing.T) {
 		t.Errorf("read %q, %v", got, err)
 	}
 }
+
+func TestTimeoutThatAWriteHasHeardOfIsNoCleanEnd(t *testing.T) {
+	s, _ := pair(t)
+	if err := unix.SetsockoptInt(s.socket.fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, 1); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := s.Write(make([]byte, 64<<20)); !errors.Is(err, unix.ETIMEDOUT) {
+		t.Fatalf("the write got %v", err)
+	}
+	for range 2 {
+		if err := s.Poll(); !errors.Is(err, unix.ETIMEDOUT) {
+			t.Errorf("a read got %v", err)
+		}
+	}
+}

@@ -36,6 +36,11 @@ func (d *Detached) Read(p []byte) (int, error) {
 	return n, nil
 }
 
+func (d *Detached) Write(p []byte) (int, error) {
+	d.stream.socket.cork(len(p))
+	return d.Conn.Write(p)
+}
+
 // Reattach gives the stream back, with the bytes that the borrower read and did not use.
 func (d *Detached) Reattach(unused []byte) {
 	d.stream.Preload(append(unused[:len(unused):len(unused)], d.pending...))

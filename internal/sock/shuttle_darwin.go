@@ -12,4 +12,4 @@ type Ride struct{}
 func (*Shuttle) Board(_, _ *Stream, _ func(from *Stream, n int, now time.Duration)) *Ride { return nil }
 
 // Wait returns at once.
-func (*Ride) Wait(time.Duration) error { return nil }
+func (*Ride) Wait(time.Duration) {}

@@ -2,7 +2,6 @@ package sock
 
 import (
 	"errors"
-	"io"
 	"os"
 	"slices"
 	"sync"
@@ -43,7 +42,6 @@ type Ride struct {
 	// recall is signalled when the shuttle, or a user of either socket, wants the ride to end.
 	recall chan struct{}
 	over   bool
-	err    error
 }
 
 type lane struct {
@@ -74,8 +72,8 @@ func (s *Shuttle) Board(a, b *Stream, carried func(from *Stream, n int, now time
 	return r
 }
 
-// Wait ends the ride, after limit at the latest. An error is that of a read.
-func (r *Ride) Wait(limit time.Duration) error {
+// Wait ends the ride, after limit at the latest.
+func (r *Ride) Wait(limit time.Duration) {
 	timer := time.NewTimer(limit)
 	defer timer.Stop()
 	select {
@@ -85,7 +83,6 @@ func (r *Ride) Wait(limit time.Duration) error {
 	r.shuttle.mu.Lock()
 	defer r.shuttle.mu.Unlock()
 	r.shuttle.remove(r)
-	return r.err
 }
 
 // start has Go's poller watch the shuttle's own. That runs for as long as the process.
@@ -173,11 +170,7 @@ func (l *lane) load(events uint32, room []byte) bool {
 	}
 	n, err := l.from.socket.receive(room)
 	l.message = room[:n]
-	switch {
-	case n == len(room), errors.Is(err, io.EOF):
-		l.ride.end()
-	case err != nil && !wouldBlock(err):
-		l.ride.err = err // the next read would not see it
+	if n == len(room) || (err != nil && !wouldBlock(err)) { // the next read meets the error again
 		l.ride.end()
 	}
 	return n > 0

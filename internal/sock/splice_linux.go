@@ -154,7 +154,10 @@ func (p *Pipe) write(fd uintptr, size int) unix.Errno {
 		n, errno := splice(uintptr(p.ends[0]), fd, size)
 		if errno != 0 {
 			// A splice that has moved some bytes keeps its error to itself, and the next one gets EPIPE.
-			p.to.wasReset = p.to.wasReset || errno == unix.ECONNRESET || (short && errno == unix.EPIPE)
+			if short && errno == unix.EPIPE {
+				errno = unix.ECONNRESET
+			}
+			p.to.hear(errno)
 			return errno
 		}
 		size, p.held, p.out.n = size-n, p.held-n, p.out.n+n

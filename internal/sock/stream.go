@@ -3,6 +3,7 @@ package sock
 import (
 	"crypto/tls"
 	"errors"
+	"math"
 	"net"
 	"os"
 	"sync/atomic"
@@ -44,6 +45,9 @@ func NewStream(socket *Conn, buffers *Buffers, size int) *Stream {
 
 // AllowBulk lets the buffer grow to BulkBuffer, for a tunnel.
 func (s *Stream) AllowBulk() { s.most = BulkBuffer }
+
+// Expect gives the next read a buffer of at least this size, until Rest.
+func (s *Stream) Expect(size int) { s.want = max(s.want, size) }
 
 // Socket is the connection underneath any TLS.
 func (s *Stream) Socket() *Conn { return s.socket }
@@ -211,9 +215,7 @@ func (s *Stream) read() bool {
 	if s.Plain() {
 		n, err = s.socket.receive(room)
 	} else {
-		s.socket.direct = true
-		n, err = s.secure.Read(room)
-		s.socket.direct = false
+		n, err = s.readRecords(room)
 	}
 	if n == 0 {
 		s.Release()
@@ -226,6 +228,22 @@ func (s *Stream) read() bool {
 	s.end += n
 	s.readErr = nil // an error that came with bytes will come again
 	return true
+}
+
+// shortRecord is smaller than any that a sender cuts a long message into.
+const shortRecord = 1 << 10
+
+// readRecords decrypts as many records as have come and fit. crypto/tls gives one for each call.
+func (s *Stream) readRecords(room []byte) (int, error) {
+	socket := s.socket
+	socket.direct = true
+	n, err := s.secure.Read(room)
+	for last := n; err == nil && last >= shortRecord && n < len(room); n += last {
+		socket.thrifty = true
+		last, err = s.secure.Read(room[n:])
+	}
+	socket.direct, socket.thrifty = false, false
+	return n, err
 }
 
 func (s *Stream) makeRoom() {
@@ -249,23 +267,22 @@ func (s *Stream) Write(p []byte) (int, error) {
 	if s.Plain() {
 		return s.socket.Write(p)
 	}
+	s.socket.cork(len(p))
 	return s.secure.Write(p)
 }
 
 // WriteLast holds p back until CloseWrite, so that the FIN goes in the same packet.
 // Close will not do in its place: with input unread, that drops p.
 func (s *Stream) WriteLast(p []byte) (int, error) {
-	s.socket.more = true
+	s.socket.cork(math.MaxInt)
 	return s.Write(p)
 }
 
 // WritePair writes first and then second, in as few packets as they fit in.
 func (s *Stream) WritePair(first, second []byte) error {
 	if len(first) > 0 {
-		s.socket.more = true
-		_, err := s.Write(first)
-		s.socket.more = false
-		if err != nil {
+		s.socket.cork(len(first) + len(second))
+		if _, err := s.Write(first); err != nil {
 			return err
 		}
 	}

@@ -38,13 +38,6 @@ func closeSocket(fd int) error {
 	return errorOf(errno)
 }
 
-func errorOf(errno unix.Errno) error {
-	if errno == 0 {
-		return nil
-	}
-	return errno
-}
-
 // hungUp sees a FIN even behind unread data, such as TLS's closing alert.
 func hungUp(fd int) bool { return polls(fd, unix.POLLRDHUP) }
 

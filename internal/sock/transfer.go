@@ -25,7 +25,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 		return 0, nil
 	}
 	if c.direct {
-		return c.receive(p)
+		return c.readDirect(p)
 	}
 	if err := c.join(); err != nil {
 		return 0, err
@@ -45,24 +45,39 @@ func (c *Conn) Read(p []byte) (int, error) {
 	return c.in.n, c.in.err
 }
 
+func (c *Conn) readDirect(p []byte) (int, error) {
+	if c.thrifty && c.drained {
+		return 0, unix.EAGAIN
+	}
+	n, err := c.receive(p)
+	c.drained = n < len(p)
+	return n, err
+}
+
 // receive returns EAGAIN if nothing has come. That is a temporary net.Error,
 // so crypto/tls keeps a partial record and can be asked again.
 func (c *Conn) receive(p []byte) (int, error) {
 	for {
 		n, errno := recv(c.hold(), p)
+		c.hear(errno)
 		c.release()
 		switch {
 		case errno == unix.EINTR:
 		case errno != 0:
 			return 0, failure(errno)
-		case n == 0 && c.heardReset():
-			return 0, unix.ECONNRESET
 		case n == 0:
-			return 0, io.EOF
+			return 0, cmp.Or(c.Fault(), io.EOF)
 		default:
 			return n, nil
 		}
 	}
+}
+
+func errorOf(errno unix.Errno) error {
+	if errno == 0 {
+		return nil
+	}
+	return errno
 }
 
 func failure(errno unix.Errno) error {
@@ -76,8 +91,17 @@ func wouldBlock(err error) bool {
 	return err == unix.EAGAIN //nolint:errorlint // never wrapped, and this runs several times a request
 }
 
+// cork has the next size bytes sent in as few packets as they fit in, though they
+// take several writes. TLS only adds bytes, so it cannot leave the last ones waiting.
+func (c *Conn) cork(size int) {
+	if int64(size) > c.corked.Load() {
+		c.corked.Store(int64(size))
+	}
+}
+
 func (c *Conn) Write(p []byte) (int, error) {
 	c.out.bytes, c.out.n, c.out.err = p, 0, nil
+	c.more = c.corked.Load() > 0 && c.corked.Add(-int64(len(p))) > 0
 	// Only the poller knows whether a deadline has passed.
 	if c.writeDeadline.Load() || !c.sendReady() {
 		if c.out.step == nil {
@@ -108,18 +132,24 @@ func (c *Conn) sendReady() bool {
 
 func (c *Conn) sendOnce(p []byte) (int, unix.Errno) {
 	n, errno := send(c.hold(), p, c.more)
-	if errno == unix.ECONNRESET {
-		c.wasReset = true
-	}
+	c.hear(errno)
 	c.release()
 	return max(n, 0), errno
 }
 
-// heardReset waits for any write that is under way, which may just have heard.
-func (c *Conn) heardReset() bool {
+// hear keeps an error that ends the connection. EPIPE is not one: it follows a clean end.
+func (c *Conn) hear(errno unix.Errno) {
+	if errno != 0 && errno != unix.EAGAIN && errno != unix.EINTR && errno != unix.EPIPE && errno != unix.EBADF {
+		c.fault.CompareAndSwap(0, uintptr(errno))
+	}
+}
+
+// Fault is the reset or timeout that a read or a write has met, or nil. It waits
+// for any system call that is under way, which may just have heard.
+func (c *Conn) Fault() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.wasReset
+	return errorOf(unix.Errno(c.fault.Load()))
 }
 
 func (c *Conn) sendStep(uintptr) bool {

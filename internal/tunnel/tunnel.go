@@ -84,8 +84,8 @@ func (t *tunnel) run() {
 	for t.obey(); t.pumpBoth() && !t.move(); {
 		ride := t.resume()
 		t.obey() // an order that came during the pause did nothing
-		if ride != nil && ride.Wait(t.patience(sock.Uptime())) != nil {
-			t.abort()
+		if ride != nil {
+			ride.Wait(t.patience(sock.Uptime()))
 		}
 	}
 	unwatch()
@@ -211,9 +211,14 @@ func (t *tunnel) obey() {
 	switch tracked := t.client.Tracked; {
 	case tracked.Cut():
 		t.link.Stream.Socket().Abort()
-	case tracked.CanMove() && t.plain():
+	case t.movable():
 		t.pause()
 	}
+}
+
+// movable is false after a reset, which the next process would take for a clean end.
+func (t *tunnel) movable() bool {
+	return t.client.Tracked.CanMove() && t.plain() && t.client.Stream.Socket().Fault() == nil && t.link.Stream.Socket().Fault() == nil
 }
 
 func (t *tunnel) plain() bool { return t.client.Stream.Plain() && t.link.Stream.Plain() }
@@ -250,7 +255,7 @@ func (t *tunnel) setWriteDeadline(deadline time.Time) {
 
 // move offers the paused tunnel to the next process, if that is wanted.
 func (t *tunnel) move() (moved bool) {
-	if !t.client.Tracked.CanMove() {
+	if !t.movable() {
 		return false
 	}
 	parcel := t.client.Parcel()
