@@ -54,9 +54,10 @@ type greeting struct{ serverName, protocol string }
 
 func (l *Listener) greet(conn *inbound.Conn, config *ListenerConfig) (greeting, error) {
 	engine := l.front.engine
-	timeout := engine.Config().Limits.HeadTimeout
+	terms := engine.ConfigFor(&conn.Peer)
+	timeout := terms.Limits.HeadTimeout
 	if config.ProxyProtocol {
-		if !engine.Config().TrustedProxies.Contains(conn.Peer.Addr.Addr()) {
+		if !terms.TrustedProxies.Contains(conn.Peer.Addr.Addr()) {
 			return greeting{}, errors.New("the listener has proxy_protocol, and this address is not in trusted_proxies")
 		}
 		if err := readProxyHeader(conn, timeout); err != nil {

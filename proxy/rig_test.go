@@ -37,6 +37,12 @@ func startBackend(tb testing.TB, serve func(net.Conn)) (addr string) {
 // startFront sends every request to backend, under the default config as changed by adjust.
 func startFront(tb testing.TB, backend string, adjust func(*policy.Config)) (addr string) {
 	tb.Helper()
+	_, addr = startListener(tb, ListenerConfig{Name: "test"}, backend, adjust)
+	return addr
+}
+
+func startListener(tb testing.TB, terms ListenerConfig, backend string, adjust func(*policy.Config)) (_ *Listener, addr string) {
+	tb.Helper()
 	log := slog.New(slog.DiscardHandler)
 	registry := upstream.NewRegistry(upstream.Options{Log: log})
 	tb.Cleanup(registry.Close)
@@ -50,7 +56,7 @@ func startFront(tb testing.TB, backend string, adjust func(*policy.Config)) (add
 	engine.Apply(config)
 
 	socket := listen(tb)
-	listener, err := New(engine, tracker, log).Listen(socket, ListenerConfig{Name: "test"})
+	listener, err := New(engine, tracker, log).Listen(socket, terms)
 	if err != nil {
 		tb.Fatal(err)
 	}
@@ -59,7 +65,7 @@ func startFront(tb testing.TB, backend string, adjust func(*policy.Config)) (add
 		listener.Close(false)
 		tracker.Kill()
 	})
-	return socket.Addr().String()
+	return listener, socket.Addr().String()
 }
 
 func dial(tb testing.TB, addr string) *net.TCPConn {

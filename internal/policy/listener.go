@@ -16,6 +16,12 @@ func (e *Engine) Pin(l Listener) *Listener {
 	return &l
 }
 
+// ConfigFor returns the config that the peer's requests follow. The caller must not change it.
+func (e *Engine) ConfigFor(peer *Peer) *Config {
+	config, _ := e.view(peer)
+	return &config.Config
+}
+
 // view returns the config that the peer's requests follow, and its listener.
 func (e *Engine) view(peer *Peer) (*snapshot, *Listener) {
 	for {
