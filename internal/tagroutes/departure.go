@@ -1,6 +1,7 @@
 package tagroutes
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -10,16 +11,17 @@ import (
 
 // When one service takes a route over from another, Consul's answers about the
 // two come in either order, and the new service takes a table to reach. So a
-// listing that would leave a route unserved waits while a successor may be coming.
+// group stays on its route for a moment while a successor may be coming.
 
 const (
 	longestDeparture  = 250 * time.Millisecond
 	departureInterval = time.Millisecond
 )
 
-// departure is a listing that takes its service off some route.
+// departure is a listing that has been applied to all but some groups.
 type departure struct {
 	consul.Listing
+	staying  []*tags.Group
 	deadline time.Time
 }
 
@@ -27,33 +29,36 @@ type departure struct {
 func (r *Router) applyInOrder(listings []consul.Listing) (routesChanged bool) {
 	now := time.Now()
 	for _, l := range listings {
-		d, held := r.departures[l.Service]
-		if len(r.table.Vacated(l)) == 0 {
-			delete(r.departures, l.Service)
-			routesChanged = r.apply(l) || routesChanged
-			continue
-		}
-		if d.Listing = l; !held {
-			d.deadline = now.Add(longestDeparture)
-		}
-		r.departures[l.Service] = d
+		deadline := cmp.Or(r.departures[l.Service].deadline, now.Add(longestDeparture))
+		routesChanged = r.depart(departure{l, r.table.Leaving(l), deadline}) || routesChanged
 	}
-	for service, d := range r.departures {
-		if now.After(d.deadline) || !r.awaitsSuccessor(d.Listing) {
-			delete(r.departures, service)
-			routesChanged = r.apply(d.Listing) || routesChanged
+	for _, d := range r.departures {
+		staying := slices.DeleteFunc(slices.Clone(d.staying), func(g *tags.Group) bool {
+			return now.After(d.deadline) || !r.awaitsSuccessor(d, g)
+		})
+		if len(staying) < len(d.staying) {
+			routesChanged = r.depart(departure{d.Listing, staying, d.deadline}) || routesChanged
 		}
 	}
 	return routesChanged
 }
 
-func (r *Router) awaitsSuccessor(l consul.Listing) bool {
-	for _, others := range r.table.Vacated(l) {
-		if !slices.ContainsFunc(others, r.takesRequests) && (len(others) > 0 || r.feed.Behind(l)) {
-			return true
-		}
+func (r *Router) depart(d departure) (routesChanged bool) {
+	if r.departures[d.Service] = d; len(d.staying) == 0 {
+		delete(r.departures, d.Service)
 	}
-	return false
+	return r.apply(d.Listing, d.staying...)
+}
+
+func (r *Router) awaitsSuccessor(d departure, g *tags.Group) bool {
+	others := slices.DeleteFunc(r.table.GroupsOn(g.Source), func(other *tags.Group) bool {
+		return slices.ContainsFunc(d.staying, func(own *tags.Group) bool { return own.ID == other.ID })
+	})
+	if len(others) > 0 {
+		return !slices.ContainsFunc(others, r.takesRequests)
+	}
+	// An instance that is only down changes no list of names, so Behind cannot tell.
+	return slices.ContainsFunc(d.Instances, func(in consul.Instance) bool { return in.Down != "" }) || r.feed.Behind(d.Listing)
 }
 
 // takesRequests asks the service too, which hears of its instances a moment after the group.

@@ -167,8 +167,8 @@ func (r *Router) catchUp() {
 	}
 }
 
-func (r *Router) apply(l consul.Listing) (routesChanged bool) {
-	change := r.table.Update(l, time.Now())
+func (r *Router) apply(l consul.Listing, staying ...*tags.Group) (routesChanged bool) {
+	change := r.table.Update(l, time.Now(), staying...)
 	for _, g := range change.Groups {
 		if !g.Proxies() {
 			continue

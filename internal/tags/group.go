@@ -33,7 +33,7 @@ type Group struct {
 
 	serving  int  // members that are not down, held ones included
 	rejected bool // it only keeps the route in place, for tags that were rejected
-	members  []string
+	members  []Member
 }
 
 // Problem is something wrong with one tag on one instance.
@@ -125,10 +125,10 @@ func groupMembers(service string, members []Member) (groups map[string]*Group, p
 
 func (g *Group) add(m Member) {
 	// An instance can carry the same tag twice, and its members are adjacent.
-	if len(g.members) > 0 && g.members[len(g.members)-1] == m.ID {
+	if len(g.members) > 0 && g.members[len(g.members)-1].ID == m.ID {
 		return
 	}
-	g.members = append(g.members, m.ID)
+	g.members = append(g.members, m)
 	if m.Down == "" {
 		g.serving++
 	}

@@ -61,7 +61,8 @@ type Change struct {
 }
 
 // Update takes the latest about one service. A failure changes no route.
-func (t *Table) Update(l consul.Listing, now time.Time) Change {
+// The groups in staying, which come from Leaving, are left as they were.
+func (t *Table) Update(l consul.Listing, now time.Time, staying ...*Group) Change {
 	old := cmp.Or(t.services[l.Service], &service{})
 	if l.Err != nil {
 		if old.staleSince.IsZero() {
@@ -69,8 +70,8 @@ func (t *Table) Update(l consul.Listing, now time.Time) Change {
 		}
 		return Change{Groups: slices.Collect(maps.Values(old.groups))}
 	}
-	next := &service{members: readMembers(l, t.Prefix, old.members)}
-	change := t.replace(l.Service, next)
+	members := readMembers(l, t.Prefix, old.members)
+	change := t.replace(l.Service, &service{members: restore(members, staying)})
 
 	registered := make(map[string]bool, len(l.Instances))
 	for _, in := range l.Instances {
@@ -78,7 +79,7 @@ func (t *Table) Update(l consul.Listing, now time.Time) Change {
 	}
 	for _, g := range change.Ended {
 		// If every instance is still there, the tag was taken off them, and that ends the route at once.
-		deregistered := slices.ContainsFunc(g.members, func(id string) bool { return !registered[id] })
+		deregistered := slices.ContainsFunc(g.members, func(m Member) bool { return !registered[m.ID] })
 		if _, done := t.kept[g.Source]; !done && deregistered && t.routes[g.Source] == nil && t.KeepEmpty > 0 {
 			t.kept[g.Source] = kept{since: now, last: g.emptied()}
 			change.Groups = append(change.Groups, t.kept[g.Source].last)
@@ -121,35 +122,6 @@ func (t *Table) replace(name string, next *service) (change Change) {
 		}
 	}
 	return change
-}
-
-// Vacated returns the routes that l's service would no longer serve after
-// Update, each with the groups that other services have on it.
-func (t *Table) Vacated(l consul.Listing) map[Source][]*Group {
-	old := t.services[l.Service]
-	if old == nil || old.imported || l.Err != nil {
-		return nil
-	}
-	vacated := map[Source][]*Group{}
-	for _, g := range old.groups {
-		if g.Serves() {
-			vacated[g.Source] = nil
-		}
-	}
-	next, _ := groupMembers(l.Service, readMembers(l, t.Prefix, old.members))
-	for _, g := range next {
-		if g.Serves() {
-			delete(vacated, g.Source)
-		}
-	}
-	for source := range vacated {
-		for _, g := range t.routes[source] {
-			if g.Service != l.Service && !g.rejected {
-				vacated[source] = append(vacated[source], g)
-			}
-		}
-	}
-	return vacated
 }
 
 // Route is one source and where its traffic goes.
@@ -211,9 +183,9 @@ func (t *Table) Problems(name string, vet func(*Group) error) []Problem {
 	problems := slices.Clone(s.problems)
 	for _, g := range s.groups {
 		if err := vet(g); err != nil && !g.rejected {
-			for _, id := range g.members {
+			for _, m := range g.members {
 				source := g.Source.String()
-				problems = append(problems, Problem{name, id, source + g.Options.canonical(), err.Error(), true, source})
+				problems = append(problems, Problem{name, m.ID, source + g.Options.canonical(), err.Error(), true, source})
 			}
 		}
 	}
