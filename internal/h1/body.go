@@ -58,13 +58,9 @@ func (r *Reader) Open(stream *sock.Stream, length int64, chunked bool, patience 
 	r.prompted = false
 }
 
-// Gather reads more of the body if it has come, so that it goes on in fewer writes.
+// Gather reads more of a body of known length if it has come, so that it goes on in fewer writes.
 func (r *Reader) Gather() {
-	size := maxInline
-	if r.left != Unknown {
-		size = int(min(r.left, sock.LargeBuffer))
-	}
-	if len(r.stream.Buffered()) < size {
+	if size := int(min(r.left, sock.LargeBuffer)); r.left != Unknown && len(r.stream.Buffered()) < size {
 		r.stream.Expect(size)
 		_ = r.stream.Poll() // the next read meets any error again
 	}
