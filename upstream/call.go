@@ -41,6 +41,12 @@ type Hint struct {
 // Waiter gives a request's context. It is asked only when a call has to block.
 type Waiter interface{ Context() context.Context }
 
+// Movable is a Waiter that need not sit out a service's hold.
+type Movable interface {
+	// Superseded reports whether the request would now go to another service.
+	Superseded() bool
+}
+
 // Call is one request's use of a service. It may be used again after End.
 type Call struct {
 	service  *Service
@@ -147,7 +153,7 @@ func (c *Call) hold(w Waiter, seen *table, settings *Settings, expired error) er
 		c.holdUntil = time.Now().Add(settings.Hold)
 	}
 	left := time.Until(c.holdUntil)
-	if left <= 0 {
+	if m, ok := w.(Movable); left <= 0 || (ok && m.Superseded()) {
 		return expired
 	}
 	c.forgetTried()

@@ -64,6 +64,7 @@ type status struct {
 	Consul   struct{ Error string }
 	Services []struct {
 		Name      string
+		Note      string
 		Endpoints []struct {
 			Address    string
 			InRotation bool `json:"in_rotation"`

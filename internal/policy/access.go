@@ -21,14 +21,14 @@ func (x *Exchange) guard() (answered bool) {
 		return x.fail(addressDenied())
 	}
 	for _, rule := range x.rules {
-		if rule.Limiter != nil {
+		if rule.Limiter != nil && !x.startedOver { // a request counts once
 			if wait, ok := rule.Limiter.Allow(x.client, x.start); !ok {
 				return x.slowDown("too many requests from this address", wait)
 			}
 		}
 		x.upload.restrict(rule.MaxBody)
 	}
-	if x.upload.exceeds(x.Request.Length) {
+	if x.upload.exceeds(max(x.Request.Length, x.upload.read)) {
 		return x.fail(bodyTooLarge())
 	}
 	return x.authenticate()

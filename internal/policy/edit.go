@@ -23,15 +23,17 @@ func (x *Exchange) assignRequestID() {
 	if name == "" {
 		return
 	}
-	if x.requestID = x.Request.Fields.Get(name); !x.trusted || x.requestID == "" || len(x.requestID) > maxRequestID {
+	id := x.Request.Fields.Get(name)
+	if !x.trusted || id == "" || len(id) > maxRequestID {
 		var random [16]byte
 		binary.LittleEndian.PutUint64(random[:], rand.Uint64())
 		binary.LittleEndian.PutUint64(random[8:], rand.Uint64())
 		start := len(x.text)
 		x.text = hex.AppendEncode(x.text, random[:])
-		x.requestID = h1.View(x.text[start:])
+		id = h1.View(x.text[start:])
 	}
-	x.Request.Fields.Set(name, x.requestID)
+	x.Request.Fields.Set(name, id)
+	x.requestID = Header{Name: name, Value: id}
 }
 
 // editPath sets the target to send. All that the arm does not edit stays byte for byte.
@@ -149,8 +151,8 @@ func (x *Exchange) finishResponse() h1.Body {
 	if x.route != nil {
 		x.route.ResponseHeaders.apply(fields)
 	}
-	if x.requestID != "" {
-		fields.Set(x.config.RequestID, x.requestID)
+	if x.requestID.Name != "" {
+		fields.Set(x.requestID.Name, x.requestID.Value)
 	}
 	if !x.answered.Load() {
 		x.upload.discardReady()

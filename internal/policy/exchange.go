@@ -39,35 +39,47 @@ type Exchange struct {
 	Canceled context.Context
 
 	engine *Engine
+	arrival
 	decisions
 	upload   upload
 	download download
 	call     upstream.Call
 	trip     h1.Trip
 	entry    accesslog.Entry
-	// rules and text keep their memory from one request to the next.
-	rules []*Rule
-	text  []byte
+	// These keep their memory from one request to the next. unedited is the request's fields as it was routed by them.
+	unedited h1.Fields
+	rules    []*Rule
+	text     []byte
 	// answered is set once the head of the final response has come.
 	answered atomic.Bool
 }
 
-// decisions is the part of an exchange that starts from zero.
-type decisions struct {
-	config   *snapshot
-	peer     *Peer
-	listener *Listener
-	carrier  Carrier
-	stripe   stripe.ID
-	start    time.Time
+// arrival is what holds for the whole of an exchange.
+type arrival struct {
+	peer    *Peer
+	carrier Carrier
+	stripe  stripe.ID
+	start   time.Time
+	span    *tracing.Span
+	watch   *watch
 
 	client  netip.Addr
 	trusted bool // the peer is a trusted proxy
 	secure  bool // the client used https
 	grpc    bool
 
-	host, path, rawPath string
-	port                int
+	location
+	requestID          Header
+	referer, userAgent string
+
+	retries     int
+	startedOver bool
+}
+
+// decisions starts from zero again if the request starts over.
+type decisions struct {
+	config   *snapshot
+	listener *Listener
 
 	route      *routeEntry
 	routeLabel string
@@ -76,29 +88,31 @@ type decisions struct {
 
 	// target and strippedPrefix are the result of the arm's path edits.
 	target, strippedPrefix string
-	user, requestID        string
-	referer, userAgent     string
-	coding                 string
+	user, coding           string
 	hint                   upstream.Hint
-	span                   *tracing.Span
 
-	calling  bool
-	endpoint *upstream.Endpoint
-	timeouts upstream.Timeouts
-	retries  int
-	stream   *h2Stream
-	watch    *watch
-	encoding *encodedBody
+	calling    bool
+	stranded   bool // the request could be sent, but its service gave no endpoint
+	superseded bool
+	endpoint   *upstream.Endpoint
+	timeouts   upstream.Timeouts
+	stream     *h2Stream
+	encoding   *encodedBody
 
 	status  int
 	failure failure
 }
 
 func (x *Exchange) begin(peer *Peer, carrier Carrier) {
-	x.config, x.listener = x.engine.view(peer)
 	x.peer, x.carrier = peer, carrier
 	x.stripe, x.start = x.engine.stripes.Current(), time.Now()
-	x.client, x.secure, x.series = peer.Addr.Addr(), peer.TLS, x.config.unrouted
+	x.client, x.secure = peer.Addr.Addr(), peer.TLS
+	x.takeConfig()
+}
+
+func (x *Exchange) takeConfig() {
+	x.config, x.listener = x.engine.view(x.peer)
+	x.series = x.config.unrouted
 }
 
 // Respond decides on the request, sends it on if it may go, and sets Response:
@@ -110,9 +124,11 @@ func (x *Exchange) Respond(body h1.Upload) h1.Body {
 	if x.config.Tracer != nil {
 		x.startSpan()
 	}
-	if !x.decide() {
-		x.editRequest()
-		x.forward()
+	answered := x.screen()
+	x.unedited = append(x.unedited, x.Request.Fields...)
+	for !answered {
+		x.findRoute()
+		answered = x.guard() || x.dispatch() || x.forward()
 	}
 	return x.finishResponse()
 }
@@ -122,15 +138,6 @@ func (x *Exchange) Refuse(fault error) h1.Body {
 	x.upload.open(nil, h1.Unknown)
 	x.fail(badRequest(fault))
 	return x.finishResponse()
-}
-
-// decide reports whether edge has answered the request itself.
-func (x *Exchange) decide() (answered bool) {
-	if x.screen() {
-		return true
-	}
-	x.findRoute()
-	return x.guard() || x.dispatch()
 }
 
 // screen answers the requests that no route is looked up for.
@@ -222,11 +229,12 @@ func (x *Exchange) release() {
 	}
 	x.Request.Reset()
 	x.Response.Reset()
-	x.Express, x.Canceled, x.decisions, x.download = false, nil, decisions{}, download{}
+	x.Express, x.Canceled = false, nil
+	x.arrival, x.decisions, x.download = arrival{}, decisions{}, download{}
 	x.answered.Store(false)
 	x.upload.open(nil, 0)
 	clear(x.rules)
-	x.rules, x.text = x.rules[:0], x.text[:0]
+	x.unedited, x.rules, x.text = x.unedited[:0], x.rules[:0], x.text[:0]
 	x.engine.exchanges.Put(x)
 }
 

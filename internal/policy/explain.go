@@ -148,7 +148,7 @@ func (x *Exchange) reason() string {
 
 func (x *Exchange) explainRoutes() (verdicts []RouteVerdict) {
 	x.config.routes.Walk(x.host, x.port, x.path, func(r *routeEntry) bool {
-		v := RouteVerdict{Route: r.Route, Won: r == x.route, Why: r.mismatch(x.listener.Name, &x.Request)}
+		v := RouteVerdict{Route: r.Route, Won: r == x.route, Why: r.mismatch(x.listener.Name, x.Request.Method, x.Request.Fields)}
 		switch {
 		case v.Won:
 			v.Why = "it is the most specific match"
@@ -231,7 +231,7 @@ func (x *Exchange) explainArm() ArmVerdict {
 	switch {
 	case x.editPath() != nil:
 	case x.arm.Redirect != nil:
-		v.Location = x.location()
+		v.Location = x.redirectTarget()
 	case x.arm.Service != nil:
 		x.editRequest()
 		for i, f := range x.Request.Fields {

@@ -10,19 +10,17 @@ import (
 	"edge/upstream"
 )
 
-// forward sends the request to an endpoint, and answers for it if that fails.
-func (x *Exchange) forward() {
-	sent := x.tryEndpoints((*Exchange).send)
-	if !sent && x.endpoint == nil && !x.arm.Service.Usable() && x.takeSuccessor() {
-		sent = x.tryEndpoints((*Exchange).send)
-	}
-	if !sent {
-		x.fail(x.failure)
-		return
+// forward sends the request to an endpoint, and answers for it if that fails,
+// unless it is to start over.
+func (x *Exchange) forward() (answered bool) {
+	x.editRequest()
+	if !x.tryEndpoints((*Exchange).send) {
+		return !x.startOver() && x.fail(x.failure)
 	}
 	x.status = x.Response.Status
 	x.answered.Store(true)
 	x.download.exchange = x
+	return true
 }
 
 // tryEndpoints runs attempt on one endpoint after another, for as long as that is safe.
@@ -32,7 +30,7 @@ func (x *Exchange) tryEndpoints(attempt func(*Exchange) error) (succeeded bool) 
 	for first := true; ; first = false {
 		endpoint, err := x.call.Next(x)
 		if err != nil {
-			if first || errors.Is(err, context.Canceled) {
+			if x.stranded = !errors.Is(err, context.Canceled); first || !x.stranded {
 				x.failure = notAdmitted(err)
 			}
 			return false

@@ -112,18 +112,33 @@ func (e *Engine) WantsServerName(peer *Peer) bool {
 	return l != nil && l.byName
 }
 
+func (s *snapshot) tcpRouteFor(listener, serverName string) (found *tcpEntry) {
+	if l := s.tcp[listener]; l != nil {
+		host, _, _ := route.NormalHost(serverName)
+		l.routes.Walk(host, 0, "/", func(e *tcpEntry) bool {
+			found = e
+			return false
+		})
+	}
+	return found
+}
+
 // Connect finds an endpoint for a TCP listener's connection. It returns nil,
 // having logged why, if there is none.
-func (e *Engine) Connect(peer *Peer, serverName string) (link *Link) {
+func (e *Engine) Connect(peer *Peer, serverName string) *Link {
 	x := e.Begin(peer, tcpCarrier{})
 	defer x.Finish(nil)
 	x.Request.Host = serverName
-	if l := x.config.tcp[x.listener.Name]; l != nil {
-		host, _, _ := route.NormalHost(serverName)
-		l.routes.Walk(host, 0, "/", func(e *tcpEntry) bool {
-			x.chooseArm(&e.destinations)
-			return false
-		})
+	for {
+		if link := x.connect(); link != nil || !x.startOver() {
+			return link
+		}
+	}
+}
+
+func (x *Exchange) connect() (link *Link) {
+	if r := x.config.tcpRouteFor(x.listener.Name, x.Request.Host); r != nil {
+		x.chooseArm(&r.destinations)
 	}
 	switch {
 	case x.routeLabel == "":

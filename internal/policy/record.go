@@ -32,7 +32,7 @@ func (x *Exchange) log(duration time.Duration) {
 	x.entry = accesslog.Entry{
 		Time: x.start, Duration: duration, Client: x.client,
 		Listener: x.listener.Name, Method: r.Method, Host: r.Host, Target: r.Target, Proto: r.Version.String(),
-		User: x.user, Referer: x.referer, UserAgent: x.userAgent, RequestID: x.requestID,
+		User: x.user, Referer: x.referer, UserAgent: x.userAgent, RequestID: x.requestID.Value,
 		Route: x.routeLabel, Cause: x.failure.cause,
 		Status: x.status, Retries: x.retries, BytesIn: x.upload.read, BytesOut: x.download.sent,
 	}

@@ -95,12 +95,12 @@ func (x *Exchange) redirectToHTTPS() bool {
 
 func (x *Exchange) redirect() bool {
 	x.reply(x.arm.Redirect.Status, "")
-	x.Response.Fields.Add("Location", x.location())
+	x.Response.Fields.Add("Location", x.redirectTarget())
 	return true
 }
 
-// location fills in the arm's redirect, in one pass, so that "$host" in a client's path stays text.
-func (x *Exchange) location() string {
+// redirectTarget fills in the arm's redirect, in one pass, so that "$host" in a client's path stays text.
+func (x *Exchange) redirectTarget() string {
 	to, target := x.arm.Redirect.To, x.target
 	if strings.HasPrefix(to, "$path") || strings.HasPrefix(to, "/$path") {
 		// A browser reads //other.example and /\other.example as another site.

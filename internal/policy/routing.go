@@ -9,7 +9,12 @@ import (
 	"edge/internal/route"
 )
 
-// locate works out the normal host and path, which routes and rules match on.
+// location has the normal host and path, which routes and rules match on.
+type location struct {
+	host, path, rawPath string
+	port                int
+}
+
 func (x *Exchange) locate() (err error) {
 	if x.host, x.port, err = route.NormalHost(x.Request.Host); err != nil {
 		return err
@@ -27,16 +32,20 @@ func (x *Exchange) locate() (err error) {
 
 // findRoute chooses the route and its arm, and gathers the rules that apply.
 func (x *Exchange) findRoute() {
-	x.config.routes.Walk(x.host, x.port, x.path, func(r *routeEntry) bool {
-		if r.mismatch(x.listener.Name, &x.Request) == "" {
-			x.route = r
-		}
-		return x.route == nil
-	})
-	if x.route != nil {
+	if x.route = x.config.routeFor(x.listener.Name, &x.location, x.Request.Method, x.Request.Fields); x.route != nil {
 		x.chooseArm(&x.route.destinations)
 	}
 	x.findRules()
+}
+
+func (s *snapshot) routeFor(listener string, at *location, method string, fields h1.Fields) (found *routeEntry) {
+	s.routes.Walk(at.host, at.port, at.path, func(r *routeEntry) bool {
+		if r.mismatch(listener, method, fields) == "" {
+			found = r
+		}
+		return found == nil
+	})
+	return found
 }
 
 func (x *Exchange) chooseArm(d *destinations) {
@@ -80,15 +89,15 @@ func (a *Arm) weight(usableOnly bool) float64 {
 }
 
 // mismatch checks the conditions of a route beyond host and path, and names the first that fails.
-func (r *Route) mismatch(listener string, request *h1.Request) string {
+func (r *Route) mismatch(listener, method string, fields h1.Fields) string {
 	switch {
 	case !onListener(r.Listeners, listener):
 		return "it is for other listeners"
-	case len(r.Methods) > 0 && !slices.Contains(r.Methods, request.Method):
+	case len(r.Methods) > 0 && !slices.Contains(r.Methods, method):
 		return "it is for other methods"
 	}
 	for _, want := range r.Headers {
-		if !slices.ContainsFunc(request.Fields, func(f h1.Field) bool {
+		if !slices.ContainsFunc(fields, func(f h1.Field) bool {
 			return h1.Equal(f.Name, want.Name) && (want.Value == "*" || want.Value == f.Value)
 		}) {
 			return "a header that it requires is missing or differs"

@@ -29,6 +29,9 @@ type departure struct {
 func (r *Router) applyInOrder(listings []consul.Listing) (routesChanged bool) {
 	now := time.Now()
 	for _, l := range listings {
+		if d, held := r.departures[l.Service]; held && l.Err != nil { // or they would stay for the whole outage
+			routesChanged = r.apply(d.Listing) || routesChanged
+		}
 		deadline := cmp.Or(r.departures[l.Service].deadline, now.Add(longestDeparture))
 		routesChanged = r.depart(departure{l, r.table.Leaving(l), deadline}) || routesChanged
 	}
@@ -58,7 +61,7 @@ func (r *Router) awaitsSuccessor(d departure, g *tags.Group) bool {
 		return !slices.ContainsFunc(others, r.takesRequests)
 	}
 	// An instance that is only down changes no list of names, so Behind cannot tell.
-	return slices.ContainsFunc(d.Instances, func(in consul.Instance) bool { return in.Down != "" }) || r.feed.Behind(d.Listing)
+	return g.DownIn(d.Listing) || r.feed.Behind(d.Listing)
 }
 
 // takesRequests asks the service too, which hears of its instances a moment after the group.

@@ -1,6 +1,7 @@
 package tagroutes
 
 import (
+	"errors"
 	"log/slog"
 	"testing"
 	"testing/synctest"
@@ -116,14 +117,22 @@ func TestAGroupThatIsDownStaysForASuccessorThatIsNotKnownYet(t *testing.T) {
 	}
 }
 
-func TestAGroupThatIsDownLeavesWhenNoSuccessorHasCome(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r, blue := blueRouter(t)
-		r.applyInOrder([]consul.Listing{listing("blue", down("127.0.0.1:1", "/"))})
-		time.Sleep(longestDeparture + departureInterval)
-		r.applyInOrder(nil)
-		if synctest.Wait(); blue.Usable() {
-			t.Error("blue is still chosen")
-		}
-	})
+func TestAGroupThatIsDownLeavesWhenNoSuccessorCanCome(t *testing.T) {
+	for name, c := range map[string]struct {
+		wait time.Duration
+		then []consul.Listing
+	}{
+		"time is up":   {wait: longestDeparture + departureInterval},
+		"Consul fails": {then: []consul.Listing{{Service: "blue", Err: errors.New("away")}}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r, blue := blueRouter(t)
+			r.applyInOrder([]consul.Listing{listing("blue", down("127.0.0.1:1", "/"))})
+			time.Sleep(c.wait)
+			r.applyInOrder(c.then)
+			if synctest.Wait(); blue.Usable() {
+				t.Errorf("%s: blue is still chosen", name)
+			}
+		})
+	}
 }

@@ -21,6 +21,15 @@ func (t *Table) Leaving(l consul.Listing) (leaving []*Group) {
 	return leaving
 }
 
+// DownIn reports whether l lists one of the group's instances as down.
+func (g *Group) DownIn(l consul.Listing) bool {
+	down := map[string]bool{}
+	for _, in := range l.Instances {
+		down[in.ID] = in.Down != ""
+	}
+	return slices.ContainsFunc(g.members, func(m Member) bool { return down[m.ID] })
+}
+
 // GroupsOn returns the groups that have asked for a route, and not been rejected.
 func (t *Table) GroupsOn(source Source) (groups []*Group) {
 	for _, g := range t.routes[source] {
