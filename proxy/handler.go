@@ -28,6 +28,7 @@ type stdExchange struct {
 	r       *http.Request
 	control http.ResponseController
 	body    h1.ReaderBody
+	short   *shortBody // takes the place of body
 	written int
 
 	// stall resets an HTTP/2 stream whose client grants no window. It must not touch w once ended is set.
@@ -205,8 +206,20 @@ func (e *stdExchange) Gone() bool {
 	return e.conn.client.Stream.Socket().PeerGone()
 }
 
+// Gather implements h1.Upload. Only HTTP/2 lets a read outlast the handler.
+func (e *stdExchange) Gather() {
+	if length := e.r.ContentLength; e.r.ProtoMajor == 2 && 0 < length && length <= maxShortBody && e.short == nil {
+		e.short = gatherShortBody(e.r.Body, length)
+	}
+}
+
 // Next implements h1.Body.
-func (e *stdExchange) Next(wait bool) ([]byte, error) { return e.body.Next(wait) }
+func (e *stdExchange) Next(wait bool) ([]byte, error) {
+	if e.short != nil {
+		return e.short.Next(wait)
+	}
+	return e.body.Next(wait)
+}
 
 // Trailers implements h1.Body.
 func (e *stdExchange) Trailers() h1.Fields { return h1.TrailersOf(e.r.Trailer) }

@@ -48,9 +48,6 @@ func (s *session) exchange(head []byte, fault error) bool {
 		body = x.Respond(nil)
 	default:
 		mem.upload.open(s.conn, x.Request.Length)
-		if !x.Request.Continue {
-			mem.upload.Gather()
-		}
 		body = x.Respond(&mem.upload)
 	}
 	ready := s.respond(x, body, mem)

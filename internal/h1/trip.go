@@ -30,6 +30,8 @@ var (
 // Upload is a request's body.
 type Upload interface {
 	Body
+	// Gather has more of the body at hand for the first Next, if that takes no long wait.
+	Gather()
 	// Interrupt makes a Next that is waiting for the client return. Any goroutine may call it.
 	Interrupt()
 }
@@ -71,9 +73,11 @@ func (t *Trip) Prepare(request *Request, target, host string, body Upload) error
 	if body == nil {
 		return nil
 	}
-	if request.Length > maxInline && !request.Continue {
-		t.upload, t.awaitingContinue = body, false
-		return nil
+	if !request.Continue {
+		if body.Gather(); request.Length > maxInline {
+			t.upload, t.awaitingContinue = body, false
+			return nil
+		}
 	}
 	head := len(t.out)
 	var whole bool

@@ -135,6 +135,7 @@ func (u heldUpload) Next(wait bool) ([]byte, error) {
 }
 
 func (heldUpload) Trailers() Fields { return nil }
+func (heldUpload) Gather()          {}
 func (u heldUpload) Interrupt()     { close(u) }
 
 func TestConnectionWithAnUnsentBodyIsNotReused(t *testing.T) {

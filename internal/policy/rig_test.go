@@ -111,6 +111,7 @@ type wholeUpload string
 
 func (u wholeUpload) Next(bool) ([]byte, error) { return []byte(u), io.EOF }
 func (wholeUpload) Trailers() h1.Fields         { return nil }
+func (wholeUpload) Gather()                     {}
 func (wholeUpload) Interrupt()                  {}
 
 // stalledUpload never comes.
@@ -126,4 +127,5 @@ func (u stalledUpload) Next(wait bool) ([]byte, error) {
 }
 
 func (stalledUpload) Trailers() h1.Fields { return nil }
+func (stalledUpload) Gather()             {}
 func (u stalledUpload) Interrupt()        { close(u.interrupted) }

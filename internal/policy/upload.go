@@ -114,6 +114,13 @@ func (u *upload) failWith(f failure) error {
 // Trailers implements h1.Body.
 func (u *upload) Trailers() h1.Fields { return u.source.Trailers().Without(u.reserved) }
 
+// Gather implements h1.Upload.
+func (u *upload) Gather() {
+	if u.read == 0 && !u.done.Load() {
+		u.source.Gather()
+	}
+}
+
 // Interrupt implements h1.Upload.
 func (u *upload) Interrupt() {
 	if !u.done.Load() && !u.interrupted.Swap(true) {
