@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -166,5 +167,25 @@ func TestCloseEndsAWaitThatIsJustBeginning(t *testing.T) {
 			t.Fatalf("got %v", err)
 		}
 		_ = peer.Close()
+	}
+}
+
+func TestLongTransferThatNeverWaitsLetsOthersRun(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	s, peer := pair(t)
+	piece := make([]byte, SmallBuffer)
+	var ran atomic.Bool
+	go ran.Store(true)
+	for read := 0; read < 2*longestStreak; read += len(s.Buffered()) {
+		s.Consume(len(s.Buffered()))
+		if _, err := peer.Write(piece); err != nil {
+			t.Fatal(err)
+		}
+		if err := s.Fill(Uptime(), time.Minute); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if !ran.Load() {
+		t.Error("another goroutine had no turn")
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"net"
 	"os"
+	"runtime"
 	"sync/atomic"
 	"time"
 )
@@ -25,6 +26,8 @@ type Stream struct {
 	start, end int
 	// want is the size of the next buffer. It grows, up to most, while reads fill it.
 	want, initial, most int
+	// streak counts the bytes read since the stream last let others run.
+	streak int
 
 	deadline time.Duration // as armed, in Uptime; 0 if unknown
 	woken    atomic.Bool
@@ -104,7 +107,7 @@ func (s *Stream) Release() {
 // Rest is Release at the end of a message: the next one starts with a small buffer.
 func (s *Stream) Rest() {
 	s.Release()
-	s.want, s.prompt = s.initial, false
+	s.want, s.prompt, s.streak = s.initial, false, 0
 }
 
 // ErrStale is Fill's answer when the look that Ask ordered finds the
@@ -206,8 +209,21 @@ func (s *Stream) Poll() error {
 	return s.readErr
 }
 
+// longestStreak is a fraction of a millisecond's work.
+const longestStreak = 256 << 10
+
+// giveWay lets other goroutines run during a long transfer. On a full core its sockets
+// are always ready, and Go would leave each such transfer running for 10 to 20 ms.
+func (s *Stream) giveWay() {
+	if s.streak >= longestStreak {
+		s.streak = 0
+		runtime.Gosched()
+	}
+}
+
 // read tries once, and reports whether it got bytes or an error.
 func (s *Stream) read() bool {
+	s.giveWay()
 	s.makeRoom()
 	room := s.buf.bytes[s.end:]
 	var n int
@@ -226,6 +242,7 @@ func (s *Stream) read() bool {
 		s.want = min(s.want*4, s.most)
 	}
 	s.end += n
+	s.streak += n
 	s.readErr = nil // an error that came with bytes will come again
 	return true
 }
