@@ -110,6 +110,7 @@ func extraRows() []row {
 	return []row{
 		{"accesslog", "The cost of the access log", accessLogRow},
 		{"latency", "Latency at half of nginx's highest rate", latencyRow},
+		{"fairness", "One client's small requests beside downloads of 16 MiB", fairnessRow},
 		{"idle", "Memory for each of 8,000 idle connections", idleRow},
 		{"cliffs", "More connections, routes and endpoints, and a slow backend", cliffsRow},
 		{"commands", "Start and commands at 1,000 services", commandsRow},

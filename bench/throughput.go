@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"strings"
+	"time"
 
 	"edge/bench/internal/backend"
 	"edge/bench/internal/load"
@@ -140,6 +141,25 @@ func latencyRow(ctx context.Context, b *bench, r row) {
 	entrants := workload{generator: load.FixedRate{Request: small(), Connections: connections, Rate: rate}}.enterAll(b)
 	b.contest(ctx, r.name, entrants)
 	printContest(r.title+", "+count(rate)+" requests a second", entrants, find(entrants, subject.Nginx))
+}
+
+func fairnessRow(ctx context.Context, b *bench, r row) {
+	huge := load.Request{Path: "/huge", Want: backend.Body(backend.HugeSize)}
+	for _, downloads := range []struct {
+		title string
+		load.Generator
+	}{
+		{"16 over TLS", load.Wrk{Request: huge, Connections: 16}},
+		{"16 over HTTP/2", load.H2load{Request: huge, Connections: 16, Streams: 1}},
+	} {
+		beside := load.Beside{Timed: load.Wrk{Request: small(), Connections: 1}, Background: downloads}
+		entrants := workload{setup: subject.Setup{TLS: true}, generator: beside}.enterAll(b)
+		for _, e := range entrants {
+			e.duration = max(e.duration, 6*time.Second) // some downloads must end within the warm-up
+		}
+		b.contest(ctx, r.name, entrants)
+		printContest(r.title+", "+downloads.title, entrants, find(entrants, subject.Nginx))
+	}
 }
 
 func cliffsRow(ctx context.Context, b *bench, r row) {

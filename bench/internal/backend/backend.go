@@ -22,6 +22,7 @@ import (
 const (
 	SmallSize = 1 << 10
 	LargeSize = 1 << 20
+	HugeSize  = 16 << 20
 )
 
 const fleetSize = 3000
@@ -40,7 +41,7 @@ func SizedPath(size int) string { return "/sized-" + strconv.Itoa(size) }
 
 // Set holds the addresses of the running backends.
 type Set struct {
-	HTTP      string   // nginx: 1 KiB at any path, the same at /chunked, and 1 MiB at /large
+	HTTP      string   // nginx: 1 KiB at any path, the same at /chunked, 1 MiB at /large and 16 at /huge
 	Fleet     []string // more addresses of the same nginx
 	Slow      string   // 1 KiB after SlowDelay
 	Sink      string   // 1 KiB after it has read all of the request
@@ -104,6 +105,7 @@ func (s *Set) startNginx() error {
 			Fleet       []string
 		}{d, s.HTTP, Body(SmallSize), s.Fleet}),
 		os.WriteFile(d.Path("nginx.conf"), []byte(conf.String()), 0o600),
+		os.WriteFile(d.Path("huge"), []byte(Body(HugeSize)), 0o600),
 		os.WriteFile(d.Path("large"), []byte(Body(LargeSize)), 0o600),
 	); err != nil {
 		return err
