@@ -1,10 +1,12 @@
 package policies
 
 import (
+	"crypto/tls"
 	"encoding/base64"
 	"fmt"
 	"io"
 	"net/http"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -89,6 +91,10 @@ func gatekeeper(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusNoContent)
 	case "session=hang":
 		<-r.Context().Done()
+	case "session=endless":
+		w.WriteHeader(http.StatusForbidden)
+		for _, err := w.Write(make([]byte, 1<<20)); err == nil; _, err = w.Write(make([]byte, 1<<20)) {
+		}
 	default:
 		w.Header().Set("Location", "https://login.test/")
 		w.Header().Add("Set-Cookie", "a=1")
@@ -124,16 +130,53 @@ policies: [{match: /, auth: sso}]
 	})
 }
 
+func secureGatekeeper(t *testing.T, ca *harness.CA) (addr string) {
+	return harness.ServeTLS(t, http.HandlerFunc(gatekeeper), &tls.Config{Certificates: []tls.Certificate{ca.Issue().TLS}}).Addr
+}
+
+func TestForwardAuthOverTLS(t *testing.T) {
+	if runtime.GOOS == "darwin" {
+		harness.Skip(t, "macOS does not read SSL_CERT_FILE")
+	}
+	ca := harness.NewCA(t)
+	eachCarrier(t, catchAll(harness.Echo(t, "web"))+fmt.Sprintf(`
+auth: {sso: {forward: {url: "https://%s/verify", copy_headers: [X-User]}}}
+policies: [{match: /, auth: sso}]
+`, secureGatekeeper(t, ca)), func(t *testing.T, s *site) {
+		for range 2 {
+			expectHeaders(t, s.expect(200, "/", "Cookie: session=ann").Seen().Header, map[string]string{"X-User": "ann"})
+		}
+	}, harness.WithFile("ca.pem", ca.PEM), harness.WithEnv("SSL_CERT_FILE=ca.pem"))
+}
+
+func TestForwardAuthAsksAgainWhenTheServerClosesAUsedConnection(t *testing.T) {
+	server := harness.Script(t, func(c *harness.Conn) {
+		c.ReadHead()
+		c.Send("HTTP/1.1 204 No Content\r\n\r\n")
+		_, _ = c.Reader.ReadByte()
+	})
+	eachCarrier(t, catchAll(harness.Echo(t, "web"))+fmt.Sprintf(`
+auth: {sso: {forward: {url: "http://%s/"}}}
+policies: [{match: /, auth: sso}]
+`, server), func(_ *testing.T, s *site) {
+		for range 3 {
+			s.expect(200, "/")
+		}
+	})
+}
+
 func TestForwardAuthFailsClosed(t *testing.T) {
 	backend, down := harness.Echo(t, "web"), harness.Addr(t)
 	eachCarrier(t, catchAll(backend)+fmt.Sprintf(`
 auth:
   down: {forward: {url: "http://%s/"}}
   slow: {forward: {url: "http://%s/", timeout: 100ms}}
-policies: [{match: /down, auth: down}, {match: /slow, auth: slow}]
-`, down, harness.Serve(t, http.HandlerFunc(gatekeeper)).Addr), func(t *testing.T, s *site) {
-		for _, target := range []string{"/down", "/slow"} {
-			resp := s.get(target, "Cookie: session=hang")
+  wordy: {forward: {url: "http://%[2]s/", timeout: 1h}}
+  unknown: {forward: {url: "https://%s/"}}
+policies: [{match: /down, auth: down}, {match: /slow, auth: slow}, {match: /wordy, auth: wordy}, {match: /unknown, auth: unknown}]
+`, down, harness.Serve(t, http.HandlerFunc(gatekeeper)).Addr, secureGatekeeper(t, harness.NewCA(t))), func(t *testing.T, s *site) {
+		for target, session := range map[string]string{"/down": "ann", "/slow": "hang", "/wordy": "endless", "/unknown": "ann"} {
+			resp := s.get(target, "Cookie: session="+session)
 			told := resp.Text + resp.Header.Get("Proxy-Status")
 			if resp.StatusCode < 500 || backend.Requests() > 0 || strings.Contains(told, "127.0.0.1") {
 				t.Errorf("%s: %d %q, and %d requests passed", target, resp.StatusCode, told, backend.Requests())

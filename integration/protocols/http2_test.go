@@ -83,16 +83,17 @@ func TestBodiesCookiesAndTrailersCrossProtocols(t *testing.T) {
 func TestShortUploadCanWaitForTheAnswerToItsHead(t *testing.T) {
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		control := http.NewResponseController(w)
-		control.EnableFullDuplex()
+		_ = control.EnableFullDuplex()
 		control.Flush()
-		io.Copy(w, r.Body)
+		_, _ = io.Copy(w, r.Body)
 	})
 	eachPairing(t, handler, func(t *testing.T, c client, _ int) {
 		upload, sender := io.Pipe()
 		req := c.request(t, http.MethodPost, "", upload)
 		req.ContentLength = 5
 		resp := c.send(t, req)
-		io.WriteString(sender, "hello")
+		_, err := io.WriteString(sender, "hello")
+		must(t, err)
 		sender.Close()
 		if body, err := io.ReadAll(resp.Body); string(body) != "hello" {
 			t.Errorf("got %q, %v", body, err)

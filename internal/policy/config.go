@@ -2,10 +2,12 @@ package policy
 
 import (
 	"net/url"
+	"sync"
 	"time"
 
 	"edge/internal/accesslog"
 	"edge/internal/guard"
+	"edge/internal/h1"
 	"edge/internal/route"
 	"edge/internal/tracing"
 	"edge/upstream"
@@ -124,6 +126,10 @@ type ForwardAuth struct {
 	// CopyHeaders are taken from the server's answer and never from the client.
 	CopyHeaders []string
 	Timeout     time.Duration
+
+	start  sync.Once
+	pool   *h1.Pool
+	target string
 }
 
 // TCPRoute gives the connections of a TCP listener to one of its arms.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"time"
 
 	"github.com/pires/go-proxyproto"
 
@@ -64,6 +65,11 @@ func dialSocket(ctx context.Context, endpoint *upstream.Endpoint) (*sock.Conn, e
 	if err != nil {
 		return nil, connectError{error: err}
 	}
+	return adopt(conn, endpoint.Settings().Timeouts.Idle)
+}
+
+// adopt closes conn if it fails.
+func adopt(conn net.Conn, sendTimeout time.Duration) (*sock.Conn, error) {
 	raw, ok := conn.(sock.Socket)
 	if !ok {
 		return nil, errors.Join(fmt.Errorf("%T is not a socket", conn), conn.Close())
@@ -72,7 +78,7 @@ func dialSocket(ctx context.Context, endpoint *upstream.Endpoint) (*sock.Conn, e
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	socket.SendTimeout = endpoint.Settings().Timeouts.Idle
+	socket.SendTimeout = sendTimeout
 	return socket, nil
 }
 

@@ -32,12 +32,12 @@ type Engine struct {
 	buffers   sock.Buffers
 	exchanges sync.Pool
 	encoders  encoders
-	auth      authClient
+	authCalls sync.Pool
 }
 
 // NewEngine returns an engine with no routes.
 func NewEngine(m *metrics.Metrics, log *slog.Logger) *Engine {
-	e := &Engine{metrics: m, errors: newErrorLog(log), auth: newAuthClient()}
+	e := &Engine{metrics: m, errors: newErrorLog(log)}
 	e.Apply(Config{Limits: DefaultLimits(), Express: true})
 	return e
 }
