@@ -247,6 +247,8 @@ func (t *Trip) endUpload() bool {
 func (t *Trip) abandon() {
 	t.conn.discard()
 	t.endUpload()
+	t.conn.Consume(len(t.conn.Buffered()))
+	t.conn.Release()
 	t.conn = nil
 }
 
