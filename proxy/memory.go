@@ -12,8 +12,9 @@ import (
 
 const (
 	// Fewer than watchFrom connections cannot fill the kernel's buffers, so an idle edge does not look.
-	watchFrom     = 16
-	watchInterval = 250 * time.Millisecond
+	watchFrom = 16
+	// A look holds up the requests on its core, and no client is cut before it has stalled for this long.
+	watchInterval = drain.Grace
 	shedInterval  = 20 * time.Millisecond
 )
 
