@@ -91,9 +91,15 @@ func (e *Endpoint) dial(ctx context.Context, port string) (net.Conn, error) {
 	if path, ok := strings.CutPrefix(e.key.addr, unixPrefix); ok {
 		return dialer.DialContext(ctx, "unix", path)
 	}
-	conn, err := dialer.DialContext(ctx, "tcp", withPort(e.key.addr, port))
+	return DialWith(e, func(addr string) (net.Conn, error) { return dialer.DialContext(ctx, "tcp", withPort(addr, port)) })
+}
+
+// DialWith calls dial with the endpoint's Addr. If that fails, and the endpoint's
+// name has an IPv6 address as well, it tries that one.
+func DialWith[Conn net.Conn](e *Endpoint, dial func(addr string) (Conn, error)) (Conn, error) {
+	conn, err := dial(e.key.addr)
 	if ipv6 := e.ipv6.Load(); err != nil && ipv6 != nil {
-		if second, err := dialer.DialContext(ctx, "tcp", withPort(*ipv6, port)); err == nil {
+		if second, err := dial(*ipv6); err == nil {
 			return second, nil
 		}
 	}

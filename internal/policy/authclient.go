@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"time"
 
@@ -68,15 +69,17 @@ func (c *authCall) ask(x *Exchange, auth *ForwardAuth) error {
 func (c *authCall) dial(x *Exchange, auth *ForwardAuth) (*sock.Stream, error) {
 	ctx, cancel := context.WithTimeout(x.Context(), c.deadline-sock.Uptime())
 	defer cancel()
-	// A scheme is also the name of its port.
+	// The host may be a name, and a scheme is also the name of its port.
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(auth.URL.Hostname(), cmp.Or(auth.URL.Port(), auth.URL.Scheme)))
 	if err != nil {
 		return nil, err
 	}
-	socket, err := adopt(conn, cmp.Or(auth.Timeout, defaultAuthTimeout))
+	tcp, _ := conn.(*net.TCPConn)
+	socket, err := sock.NewConn(tcp, netip.AddrPort{})
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, conn.Close())
 	}
+	socket.SendTimeout = cmp.Or(auth.Timeout, defaultAuthTimeout)
 	stream := sock.NewStream(socket, &x.engine.buffers, sock.SmallBuffer)
 	if auth.URL.Scheme != "https" {
 		return stream, nil

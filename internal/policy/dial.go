@@ -3,11 +3,9 @@ package policy
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
-	"time"
 
 	"github.com/pires/go-proxyproto"
 
@@ -20,8 +18,7 @@ func (x *Exchange) dial(protocols ...string) (*sock.Stream, error) {
 	if x.wouldLoop() {
 		return nil, new(loop())
 	}
-	ctx := x.Context()
-	socket, err := dialSocket(ctx, x.endpoint)
+	socket, err := dialSocket(x.endpoint, x.Context)
 	if err != nil {
 		return nil, err
 	}
@@ -33,7 +30,7 @@ func (x *Exchange) dial(protocols ...string) (*sock.Stream, error) {
 		}
 	}
 	if config := x.endpoint.TLSConfig(); config != nil {
-		if err := handshake(ctx, stream.StartTLS(tls.Client, withProtocols(config, protocols)), x.endpoint); err != nil {
+		if err := handshake(x.Context(), stream.StartTLS(tls.Client, withProtocols(config, protocols)), x.endpoint); err != nil {
 			return nil, err
 		}
 	}
@@ -60,25 +57,15 @@ func proxyHeader(version int, from, to netip.AddrPort) *proxyproto.Header {
 	return proxyproto.HeaderProxyFromAddrs(byte(version), net.TCPAddrFromAddrPort(from), net.TCPAddrFromAddrPort(to))
 }
 
-func dialSocket(ctx context.Context, endpoint *upstream.Endpoint) (*sock.Conn, error) {
-	conn, err := endpoint.Dial(ctx)
+func dialSocket(endpoint *upstream.Endpoint, waitContext func() context.Context) (*sock.Conn, error) {
+	timeouts := &endpoint.Settings().Timeouts
+	socket, err := upstream.DialWith(endpoint, func(addr string) (*sock.Conn, error) {
+		return sock.Dial(addr, timeouts.Connect, waitContext)
+	})
 	if err != nil {
 		return nil, connectError{error: err}
 	}
-	return adopt(conn, endpoint.Settings().Timeouts.Idle)
-}
-
-// adopt closes conn if it fails.
-func adopt(conn net.Conn, sendTimeout time.Duration) (*sock.Conn, error) {
-	raw, ok := conn.(sock.Socket)
-	if !ok {
-		return nil, errors.Join(fmt.Errorf("%T is not a socket", conn), conn.Close())
-	}
-	socket, err := sock.NewConn(raw, netip.AddrPort{})
-	if err != nil {
-		return nil, errors.Join(err, conn.Close())
-	}
-	socket.SendTimeout = sendTimeout
+	socket.SendTimeout = timeouts.Idle
 	return socket, nil
 }
 

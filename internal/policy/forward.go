@@ -3,6 +3,7 @@ package policy
 import (
 	"context"
 	"errors"
+	"runtime"
 	"time"
 
 	"edge/internal/h1"
@@ -133,7 +134,12 @@ func (x *Exchange) prepare(conn *h1.Conn) error {
 
 func (x *Exchange) connection(pool *h1.Pool, usePool bool, now time.Duration) (*h1.Conn, error) {
 	if usePool {
-		if conn := pool.Get(x.stripe, now); conn != nil {
+		conn := pool.Get(x.stripe, now)
+		if conn == nil {
+			runtime.Gosched() // responses that have come may be about to free one
+			conn = pool.Get(x.stripe, sock.Uptime())
+		}
+		if conn != nil {
 			return conn, nil
 		}
 	}

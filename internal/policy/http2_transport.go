@@ -31,7 +31,7 @@ func (e *Engine) newH2Transport(endpoint *upstream.Endpoint) *h2Transport {
 	// The window is what a slow client can make edge hold.
 	t.HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: 512 << 10}
 	t.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
-		socket, err := dialSocket(ctx, endpoint)
+		socket, err := dialSocket(endpoint, func() context.Context { return ctx })
 		if err != nil {
 			return nil, err
 		}

@@ -39,7 +39,7 @@ type Conn struct {
 	mu sync.RWMutex
 	fd int // closedFD after Close
 
-	// An accepted connection joins the poller only when it has to wait, which one
+	// A connection joins the poller only when it has to wait, which one
 	// that makes a single request often never does. socket and raw are nil until then.
 	joined atomic.Bool
 	socket Socket

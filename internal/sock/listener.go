@@ -79,7 +79,6 @@ func duplicate(socket syscall.Conn) (*os.File, error) {
 // prepare sets the options that accepted sockets inherit, which saves as many
 // system calls for each of them.
 func (l *Listener) prepare(descriptor uintptr) {
-	const keepAliveSeconds = 30
 	fd := int(descriptor)
 	local, _ := unix.Getsockname(fd)
 	if path, ok := local.(*unix.SockaddrUnix); ok {
@@ -87,10 +86,7 @@ func (l *Listener) prepare(descriptor uintptr) {
 		return
 	}
 	l.address = addrPort(local).String()
-	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
-	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1)
-	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, tcpKeepIdle, keepAliveSeconds)
-	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, keepAliveSeconds)
+	setTCPOptions(fd)
 	// The first response then acknowledges its request, which saves a packet. See Conn.Acknowledge.
 	setQuickAck(fd, false)
 }

@@ -42,16 +42,29 @@ func setDeferAccept(int, int) {}
 
 func defersAccept(int) bool { return false }
 
-func accept(fd uintptr) (int, netip.AddrPort, error) {
-	// Without accept4, a fork between these calls would leak the socket.
+func newSocket(family int) (int, error) {
+	return withFlags(func() (int, error) { return unix.Socket(family, unix.SOCK_STREAM, 0) })
+}
+
+func accept(listener uintptr) (int, netip.AddrPort, error) {
+	var peer unix.Sockaddr
+	fd, err := withFlags(func() (fd int, err error) {
+		fd, peer, err = unix.Accept(int(listener))
+		return fd, err
+	})
+	return fd, addrPort(peer), err
+}
+
+// withFlags sets what Linux sets as it makes a socket. A fork between the calls would leak it.
+func withFlags(open func() (int, error)) (int, error) {
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
-	accepted, peer, err := unix.Accept(int(fd))
+	fd, err := open()
 	if err == nil {
-		unix.CloseOnExec(accepted)
-		_ = unix.SetNonblock(accepted, true)
+		unix.CloseOnExec(fd)
+		_ = unix.SetNonblock(fd, true)
 	}
-	return accepted, addrPort(peer), err
+	return fd, err
 }
 
 // MemoryScarce is not known on this system.

@@ -82,6 +82,10 @@ func defersAccept(fd int) bool {
 	return err == nil && seconds > 0
 }
 
+func newSocket(family int) (int, error) {
+	return unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+}
+
 // accept does without unix.Accept4, which makes a second system call to learn the protocol.
 func accept(listener uintptr) (int, netip.AddrPort, error) {
 	var peer unix.RawSockaddrAny
