@@ -41,7 +41,7 @@ func (c *Conn) connect(addr string, timeout time.Duration, waitContext func() co
 		setTCPOptions(fd)
 	}
 	// After EINTR too, the connection goes on being made (connect(2)).
-	if err := unix.Connect(fd, to); err != unix.EINPROGRESS && err != unix.EINTR { //nolint:errorlint // never wrapped
+	if err := unix.Connect(fd, to); err != unix.EINPROGRESS && err != unix.EINTR {
 		return err
 	}
 	if !polls(fd, unix.POLLOUT) {
