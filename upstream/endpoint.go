@@ -77,17 +77,12 @@ func (e *Endpoint) StickyValue() string { return e.sticky }
 // Left is done once the endpoint has left, or been drained, for the removal wait.
 func (e *Endpoint) Left() context.Context { return e.stay.Load().ctx }
 
-// Dial returns a *net.TCPConn or *net.UnixConn within the connect timeout.
+// Dial returns a *net.TCPConn or *net.UnixConn. Each address has the connect timeout.
 func (e *Endpoint) Dial(ctx context.Context) (net.Conn, error) { return e.dial(ctx, "") }
 
 // dial connects to port, or to the endpoint's own if that is empty.
 func (e *Endpoint) dial(ctx context.Context, port string) (net.Conn, error) {
-	if timeout := e.Settings().Timeouts.Connect; timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, timeout)
-		defer cancel()
-	}
-	var dialer net.Dialer
+	dialer := net.Dialer{Timeout: e.Settings().Timeouts.Connect}
 	if path, ok := strings.CutPrefix(e.key.addr, unixPrefix); ok {
 		return dialer.DialContext(ctx, "unix", path)
 	}

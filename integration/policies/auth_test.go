@@ -158,9 +158,15 @@ func TestForwardAuthAsksAgainWhenTheServerClosesAUsedConnection(t *testing.T) {
 	eachCarrier(t, catchAll(harness.Echo(t, "web"))+fmt.Sprintf(`
 auth: {sso: {forward: {url: "http://%s/"}}}
 policies: [{match: /, auth: sso}]
-`, server), func(_ *testing.T, s *site) {
+`, server), func(t *testing.T, s *site) {
 		for range 3 {
 			s.expect(200, "/")
+		}
+		conn := harness.Dial(t, s.listener)
+		conn.Send("GET / HTTP/1.1\r\nHost: a\r\n\r\n")
+		conn.CloseWrite()
+		if resp := conn.Response(http.MethodGet); resp.StatusCode != http.StatusOK {
+			t.Errorf("a client that has closed its half got %s", resp.Status)
 		}
 	})
 }

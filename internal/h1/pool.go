@@ -35,6 +35,9 @@ type Conn struct {
 // Reused reports whether the connection has carried a request before.
 func (c *Conn) Reused() bool { return c.idleSince != 0 }
 
+// Distrust has the next request look for stray bytes before it is sent, however short the rest was.
+func (c *Conn) Distrust() { c.suspect = true }
+
 func (c *Conn) discard() { _ = c.Socket().Close() }
 
 // Pool holds the idle connections to one endpoint, and closes each before the endpoint would.

@@ -54,13 +54,14 @@ func (c *authCall) ask(x *Exchange, auth *ForwardAuth) error {
 			}
 			conn = &h1.Conn{Stream: stream}
 		}
+		conn.Distrust() // a stray answer must not admit anyone
 		err := c.trip.Do(conn, auth.pool, now, &c.answer, c)
 		if err == nil {
 			defer func() { c.trip.Finish(x.stripe, sock.Uptime()) }()
 			return c.readPage()
 		}
 		// The server may have closed an idle connection just as the request went.
-		if _, impatient := c.Wait(sock.Uptime() - now); impatient != nil || !conn.Reused() || c.trip.Heard() {
+		if !conn.Reused() || c.trip.Heard() || errors.Is(err, context.Canceled) || errors.Is(err, os.ErrDeadlineExceeded) {
 			return err
 		}
 	}

@@ -92,14 +92,12 @@ func (x *Exchange) sendHTTP1(pool *h1.Pool) error {
 	}
 	x.download.source = &x.trip.Body
 	for prepared, usePool := false, pool != nil; ; {
-		now := sock.Uptime()
-		conn, err := x.connection(pool, usePool, now)
-		if !conn.Reused() {
-			now = sock.Uptime() // the dial is no part of the wait for a response
-		}
+		conn, now, err := x.connection(pool, usePool)
 		if err == nil && !prepared {
 			if err = x.prepare(conn); err != nil {
 				_ = conn.Socket().Close()
+			} else if x.upload.source != nil {
+				now = sock.Uptime()
 			}
 		}
 		if err != nil {
@@ -132,17 +130,17 @@ func (x *Exchange) prepare(conn *h1.Conn) error {
 	return err
 }
 
-func (x *Exchange) connection(pool *h1.Pool, usePool bool, now time.Duration) (*h1.Conn, error) {
-	if usePool {
-		conn := pool.Get(x.stripe, now)
-		if conn == nil {
+// connection also returns the sock.Uptime at which it had one.
+func (x *Exchange) connection(pool *h1.Pool, usePool bool) (*h1.Conn, time.Duration, error) {
+	for look := 0; usePool && look < 2; look++ {
+		if look > 0 {
 			runtime.Gosched() // responses that have come may be about to free one
-			conn = pool.Get(x.stripe, sock.Uptime())
 		}
-		if conn != nil {
-			return conn, nil
+		now := sock.Uptime()
+		if conn := pool.Get(x.stripe, now); conn != nil {
+			return conn, now, nil
 		}
 	}
 	stream, err := x.dial("http/1.1")
-	return &h1.Conn{Stream: stream}, err
+	return &h1.Conn{Stream: stream}, sock.Uptime(), err
 }

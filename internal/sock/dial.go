@@ -23,6 +23,9 @@ func Dial(addr string, timeout time.Duration, waitContext func() context.Context
 	c := &Conn{fd: closedFD}
 	if err := c.connect(addr, timeout, waitContext); err != nil {
 		_ = c.Close()
+		if port, ok := strings.CutPrefix(addr, "[::]:"); ok { // this machine, by either kind of address
+			return Dial("0.0.0.0:"+port, timeout, waitContext)
+		}
 		return nil, fmt.Errorf("connect to %s: %w", addr, err)
 	}
 	return c, nil
@@ -50,10 +53,16 @@ func (c *Conn) connect(addr string, timeout time.Duration, waitContext func() co
 		}
 	}
 	errno, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ERROR)
-	if err = cmp.Or(err, errorOf(unix.Errno(errno))); err == nil && family != unix.AF_UNIX && c.Local() == c.peer {
-		return unix.ECONNREFUSED // nothing listens, and the kernel gave that very port to this end
+	if err = cmp.Or(err, errorOf(unix.Errno(errno))); err == nil && family != unix.AF_UNIX && c.talksToItself() {
+		return unix.ECONNREFUSED
 	}
 	return err
+}
+
+// talksToItself happens when nothing listens on a local port, and the kernel gives that very port to this end.
+func (c *Conn) talksToItself() bool {
+	local := c.Local()
+	return local.Port() == c.peer.Port() && (local.Addr() == c.peer.Addr() || c.peer.Addr().IsUnspecified())
 }
 
 func (c *Conn) awaitHandshake(ctx context.Context, timeout time.Duration) error {

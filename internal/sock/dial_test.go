@@ -41,3 +41,17 @@ func TestDialReachesEachKindOfAddress(t *testing.T) {
 		}
 	}
 }
+
+func TestUnspecifiedIPv6AddressReachesAnIPv4Listener(t *testing.T) {
+	listener, err := net.Listen("tcp4", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	_, port, _ := net.SplitHostPort(listener.Addr().String())
+	conn, err := Dial("[::]:"+port, time.Minute, t.Context)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = conn.Close()
+}
