@@ -54,10 +54,10 @@ type greeting struct{ serverName, protocol string }
 
 func (l *Listener) greet(conn *inbound.Conn, config *ListenerConfig) (greeting, error) {
 	engine := l.front.engine
-	terms := engine.ConfigFor(&conn.Peer)
-	timeout := terms.Limits.HeadTimeout
+	rules := engine.ConfigFor(&conn.Peer)
+	timeout := rules.Limits.HeadTimeout
 	if config.ProxyProtocol {
-		if !terms.TrustedProxies.Contains(conn.Peer.Addr.Addr()) {
+		if !rules.TrustedProxies.Contains(conn.Peer.Addr.Addr()) {
 			return greeting{}, errors.New("the listener has proxy_protocol, and this address is not in trusted_proxies")
 		}
 		if err := readProxyHeader(conn, timeout); err != nil {

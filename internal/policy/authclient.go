@@ -25,6 +25,8 @@ const (
 
 var errLongAuthPage = errors.New("the answer is over 1 MiB")
 
+func (a *ForwardAuth) timeout() time.Duration { return cmp.Or(a.Timeout, defaultAuthTimeout) }
+
 // authCall is one question to an authentication server. It follows no redirect.
 type authCall struct {
 	request h1.Request
@@ -39,7 +41,7 @@ type authCall struct {
 // ask sends the request, and reads all of the answer.
 func (c *authCall) ask(x *Exchange, auth *ForwardAuth) error {
 	now := sock.Uptime()
-	c.client, c.deadline, c.page = x.carrier, now+cmp.Or(auth.Timeout, defaultAuthTimeout), nil
+	c.client, c.deadline, c.page = x.carrier, now+auth.timeout(), nil
 	defer func() { c.client = nil }()
 	auth.start.Do(func() { auth.pool, auth.target = h1.NewPool(), auth.URL.RequestURI() })
 	c.request.Method = http.MethodGet
@@ -80,7 +82,7 @@ func (c *authCall) dial(x *Exchange, auth *ForwardAuth) (*sock.Stream, error) {
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	socket.SendTimeout = cmp.Or(auth.Timeout, defaultAuthTimeout)
+	socket.SendTimeout = auth.timeout()
 	stream := sock.NewStream(socket, &x.engine.buffers, sock.SmallBuffer)
 	if auth.URL.Scheme != "https" {
 		return stream, nil

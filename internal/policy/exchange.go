@@ -46,7 +46,7 @@ type Exchange struct {
 	call     upstream.Call
 	trip     h1.Trip
 	entry    accesslog.Entry
-	// These keep their memory from one request to the next. unedited is the request's fields as it was routed by them.
+	// These keep their memory from one request to the next. unedited has the fields that the request is routed by.
 	unedited h1.Fields
 	rules    []*Rule
 	text     []byte
@@ -93,7 +93,7 @@ type decisions struct {
 
 	calling    bool
 	stranded   bool // the request could be sent, but its service gave no endpoint
-	superseded bool
+	superseded bool // Superseded has said yes
 	endpoint   *upstream.Endpoint
 	timeouts   upstream.Timeouts
 	stream     *h2Stream

@@ -31,7 +31,9 @@ func (x *Exchange) tryEndpoints(attempt func(*Exchange) error) (succeeded bool) 
 	for first := true; ; first = false {
 		endpoint, err := x.call.Next(x)
 		if err != nil {
-			if x.stranded = !errors.Is(err, context.Canceled); first || !x.stranded {
+			gone := errors.Is(err, context.Canceled)
+			x.stranded = !gone
+			if first || gone {
 				x.failure = notAdmitted(err)
 			}
 			return false
