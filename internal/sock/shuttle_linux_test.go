@@ -43,7 +43,16 @@ func (r *riders) awaitEnd(t *testing.T) {
 	case <-time.After(time.Minute):
 		t.Fatal("the ride has not ended")
 	}
+	r.leave(t)
+}
+
+// leave ends a ride on which neither socket may have failed.
+func (r *riders) leave(t *testing.T) {
+	t.Helper()
 	r.Wait(0)
+	if err := errors.Join(r.a.socket.Fault(), r.b.socket.Fault()); err != nil {
+		t.Fatal(err)
+	}
 }
 
 func TestShuttleKeepsItsRidersApart(t *testing.T) {
@@ -60,7 +69,7 @@ func TestShuttleKeepsItsRidersApart(t *testing.T) {
 		if _, err := r.peerB.Read(got); err != nil || got[0] != byte(i) {
 			t.Fatalf("rider %d got %v, %v", i, got, err)
 		}
-		r.Wait(0)
+		r.leave(t)
 	}
 	if len(shuttle.lanes) > 0 {
 		t.Errorf("%d lanes are left", len(shuttle.lanes))
