@@ -1,6 +1,7 @@
 package h1
 
 import (
+	"runtime"
 	"testing"
 	"time"
 
@@ -83,4 +84,26 @@ func TestClosedPoolClosesIdleAndReturningConnections(t *testing.T) {
 	}
 	expectClosed(t, idleFar)
 	expectClosed(t, busyFar)
+}
+
+func BenchmarkPoolParallel(b *testing.B) {
+	pool, now := NewPool(), sock.Uptime()+time.Hour // so that none expires
+	defer pool.Close()
+	conns := make(chan *Conn, runtime.GOMAXPROCS(0))
+	for range cap(conns) {
+		conn, _ := connect(b)
+		conns <- conn
+	}
+	var stripes stripe.Source
+	b.ResetTimer()
+	b.RunParallel(func(pb *testing.PB) {
+		var last Response
+		for conn := <-conns; pb.Next(); {
+			id := stripes.Current()
+			pool.put(id, conn, now, &last)
+			for conn = nil; conn == nil; { // another goroutine may have taken it
+				conn = pool.Get(id, now)
+			}
+		}
+	})
 }

@@ -21,7 +21,7 @@ const (
 )
 
 // connect returns both ends of a connection to an endpoint.
-func connect(t *testing.T) (*Conn, net.Conn) {
+func connect(t testing.TB) (*Conn, net.Conn) {
 	t.Helper()
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
